@@ -1,0 +1,3 @@
+from dtypematrix.cli import main
+
+main()

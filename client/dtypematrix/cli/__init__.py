@@ -1,0 +1,50 @@
+"""The dtypematrix command. The server and the worker add theirs through entry points."""
+
+import sys
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import stamina
+import typer
+
+from dtypematrix import __version__
+from dtypematrix.cli.query import query
+from dtypematrix.cli.terminal import complain
+from dtypematrix.cli.upload import upload
+from dtypematrix.errors import BadInput, DtypematrixError
+
+EXIT_BAD_INPUT = 2
+EXIT_UNAVAILABLE = 4
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Does this op work, in this dtype, on this device? Measure it, store it and ask."""
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    app.command()(query)
+    app.command()(upload)
+    for entry in entry_points(group="dtypematrix.commands"):
+        app.add_typer(entry.load())
+    return app
+
+
+def main() -> None:
+    stamina.instrumentation.set_on_retry_hooks([])
+    try:
+        build()(prog_name="dtypematrix")
+    except DtypematrixError as error:
+        complain(str(error))
+        sys.exit(EXIT_BAD_INPUT if isinstance(error, BadInput) else EXIT_UNAVAILABLE)

@@ -1,0 +1,30 @@
+"""Printing to a terminal. Text from a report is never read as markup or as control codes."""
+
+import re
+
+from rich.console import Console
+from rich.text import Text
+
+from dtypematrix.statuses import AnswerStatus
+
+STYLES: dict[AnswerStatus, str] = {
+    "supported": "green",
+    "partial": "yellow",
+    "fallback": "cyan",
+    "unsupported": "bright_black",
+    "incorrect": "bold red",
+    "crash": "bold magenta",
+    "varies": "blue",
+    "unknown": "blue",
+}
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
+
+
+def complain(message: str) -> None:
+    err.print(Text.assemble(("error: ", "bold red"), plain(message)))

@@ -1,0 +1,105 @@
+"""Devices: from the name that a framework reports to a model, and from what people type to a selection."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dtypematrix.errors import BadName
+from dtypematrix.names.device_models import AMBIGUOUS, MODELS, NICKNAMES
+from dtypematrix.names.frameworks import Backend
+from dtypematrix.names.spelling import ambiguous, clean, fold, mistyped, spelling_table
+
+
+@dataclass(frozen=True, order=True)
+class Device:
+    model: str
+    backend: Backend
+    arch: str
+
+    @property
+    def selectors(self) -> tuple[str, ...]:
+        """Every canonical name that selects this device, narrowest first."""
+        machine = [self.arch.partition("-")[0]] if self.backend == "cpu" else []
+        return (self.model, self.arch, *machine, self.backend)
+
+
+LISTED = [Device(model, backend, arch) for backend, arch, models in MODELS for model in models.split()]
+
+_LISTED_BY_SPELLING = {fold(device.model): device for device in LISTED}
+_NICKNAMES = spelling_table(NICKNAMES)
+# Vendors, product lines, boards and memory sizes: none of them changes which kernels run.
+_NOISE = re.compile(
+    r"nvidia|geforce|tesla|quadro|amd|ati|radeon|instinct|hygon|intel|arc|apple|google"
+    r"|data|center|gpu|graphics|device|accelerator|generation|edition|blackwell|server|workstation"
+    r"|pcie?|sxm\d*|nvl\d*|oam|vf|hbm\d*e?|3e|\d+gb?|virtual"
+)
+_TRADEMARKS = re.compile(r"\((r|tm)\)|[®™]")
+_PARTITION = re.compile(r"\bmig\b.*")
+_PCI_ID = re.compile(r"0x[0-9a-f]+")
+
+
+def canonical_arch(text: str) -> str:
+    """sm_90a is sm90, gfx942:sramecc+:xnack- is gfx942, and arm64-neon is aarch64-neon."""
+    arch = clean(text).partition(":")[0]
+    if capability := re.fullmatch(r"(?:sm|compute)?[ _-]?(\d+)\.?(\d)[af]?", arch):
+        return f"sm{capability[1]}{capability[2]}"
+    arch = re.sub(r"^(x86-64|amd64)", "x86_64", re.sub(r"^arm64", "aarch64", arch))
+    return "-".join(re.findall(r"[a-z0-9_.]+", arch))
+
+
+def _slug(device_name: str) -> str:
+    words = re.findall(r"[a-z0-9]+", _PARTITION.sub("", _TRADEMARKS.sub(" ", clean(device_name))))
+    slug = "-".join(word for word in words if not _NOISE.fullmatch(word))
+    return re.sub(r"\b([a-z]+)-(?=\d)", r"\1", slug)
+
+
+def device_model(backend: Backend, device_name: str, arch: str) -> str:
+    """The model under which an environment's results are kept."""
+    slug = _slug(device_name)
+    if backend == "cpu" or not slug:
+        return arch
+    if _PCI_ID.fullmatch(slug):
+        return f"{arch}-{slug}"
+    listed = _LISTED_BY_SPELLING.get(fold(_NICKNAMES.get(fold(slug), slug)))
+    if listed is None:
+        # A bare word such as "Radeon Pro" or "Iris Xe" is shared by several chips.
+        return slug if re.search(r"\d", slug) else f"{slug}-{arch}"
+    # A Tesla M4 is not an Apple M4.
+    return listed.model if listed.backend == backend else f"{backend}-{slug}"
+
+
+class DeviceNames:
+    """The listed devices and those that have reported, each with the name that it reported."""
+
+    def __init__(self, reported: Collection[tuple[Device, str]] = ()) -> None:
+        self._models_by_raw_name: dict[str, set[str]] = {}
+        devices = {device.model: device for device in LISTED}
+        for device, raw_name in reported:
+            devices.setdefault(device.model, device)
+            self._models_by_raw_name.setdefault(clean(raw_name), set()).add(device.model)
+        self.devices = list(devices.values())
+        every = [*self.devices, *(device for device, _ in reported)]
+        self._spellings = {fold(name): name for device in every for name in device.selectors} | _NICKNAMES
+
+    def resolve(self, text: str) -> str:
+        """A model, an architecture or a backend."""
+        name = re.sub(r":\d+$", "", clean(text))  # cuda:0
+        if name in AMBIGUOUS:
+            raise ambiguous("device", text, AMBIGUOUS[name])
+        if name == "local":
+            raise BadName("The server cannot know which device is 'local'. Ask with: dtypematrix query")
+        if found := self._spellings.get(fold(name)):
+            return found
+        if models := sorted(self._models_by_raw_name.get(name, ())):
+            if len(models) > 1:
+                raise ambiguous("device", text, models)
+            return models[0]
+        for spelling in (_slug(name), canonical_arch(name)):
+            if found := self._spellings.get(fold(spelling)):
+                return found
+        raise mistyped("device", text, _slug(name) or name, self._spellings)
+
+    def siblings(self, model: str) -> set[str]:
+        """The other models of a model's architecture."""
+        archs = {device.arch for device in self.devices if device.model == model}
+        return {device.model for device in self.devices if device.arch in archs} - {model}

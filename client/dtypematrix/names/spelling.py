@@ -1,0 +1,81 @@
+"""What all kinds of name share: cleaning, framework prefixes and suggestions."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from dtypematrix.errors import BadName
+
+MAX_NAME_LENGTH = 200
+
+_PREFIXES = {
+    "torch": ("torch.", "torch::", "aten.", "aten::", "at::", "c10::"),
+    "jax": ("jax.", "jnp.", "lax."),
+    "paddle": ("paddle.", "paddle::", "pd_op.", "phi::"),
+    "numpy": ("numpy.", "np.", "ml_dtypes."),
+}
+_PLAIN_NAME = re.compile(r"\w[\w.:+\-]*")
+
+
+def clean(text: str) -> str:
+    """Lower case, with single spaces, and without the quotes or byte-order mark that pasting brings."""
+    if len(text) > MAX_NAME_LENGTH:
+        raise BadName(f"A name has at most {MAX_NAME_LENGTH} characters.")
+    return " ".join(text.lower().split()).strip("\ufeff\"'`\u2018\u2019\u201c\u201d ")
+
+
+def fold(name: str) -> str:
+    """Drop inner separators, so that layernorm meets layer_norm. Outer ones count: mul_ is not mul."""
+    return re.sub(r"(?<=[^\W_])[\s_\-]+(?=[^\W_])", "", name)
+
+
+def split_prefix(name: str) -> tuple[str | None, str]:
+    """The library that a cleaned name's prefix stands for, if any, and the rest of the name."""
+    for library, prefixes in _PREFIXES.items():
+        for prefix in prefixes:
+            if name.startswith(prefix):
+                return library, name.removeprefix(prefix)
+    return None, name
+
+
+def spelling_table(spellings: Mapping[str, str]) -> dict[str, str]:
+    """Folded spelling -> canonical name, from canonical name -> its other spellings, separated by spaces."""
+    return {fold(each): name for name, others in spellings.items() for each in (name, *others.split())}
+
+
+def new_name(kind: str, name: str) -> str:
+    """A name that a report brings."""
+    name = name.replace(" ", "_")
+    if not _PLAIN_NAME.fullmatch(name):
+        raise BadName(f"{name!r} cannot name {kind}s: use letters, digits and any of _ . : + -")
+    return name
+
+
+def among(kind: str, typed: str, name: str, known: Collection[str], spellings: Mapping[str, str]) -> str:
+    """Find `name`, which is no built-in spelling, among the names that reports brought."""
+    if name in known:
+        return name
+    alike = sorted(each for each in known if fold(each) == fold(name))
+    if len(alike) == 1:
+        return alike[0]
+    if alike:
+        raise ambiguous(kind, typed, alike)
+    raise mistyped(kind, typed, name, {**{fold(each): each for each in known}, **spellings})
+
+
+def ambiguous(kind: str, typed: str, choices: Iterable[str]) -> BadName:
+    choices = list(choices)
+    return BadName(
+        f"The {kind} {typed.strip()!r} is ambiguous. Choose one of: {', '.join(choices)}.", choices
+    )
+
+
+def mistyped(kind: str, typed: str, name: str, spellings: Mapping[str, str]) -> BadName:
+    close = difflib.get_close_matches(fold(name), spellings, n=12, cutoff=0.6)
+    choices = list(dict.fromkeys(spellings[each] for each in close))[:5]
+    if choices:
+        return BadName(f"Unknown {kind} {typed.strip()!r}. Did you mean: {', '.join(choices)}?", choices)
+    choices = list(dict.fromkeys(spellings.values()))[:50]
+    return BadName(
+        f"Unknown {kind} {typed.strip()!r}. Some that are known: {', '.join(choices[:8])}.", choices
+    )

@@ -1,0 +1,90 @@
+"""From what somebody typed to a question in canonical names."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from dtypematrix.errors import BadName
+from dtypematrix.names.devices import DeviceNames
+from dtypematrix.names.dtypes import DTYPES, resolve_dtype
+from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
+from dtypematrix.names.ops import framework_of_op, resolve_op
+from dtypematrix.names.spelling import clean
+from dtypematrix.names.versions import resolve_version
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The names that reports have brought. The built-in ones are always known."""
+
+    ops: Collection[str] = ()
+    dtypes: Collection[str] = ()
+    frameworks: Collection[str] = ()
+    devices: DeviceNames = field(default_factory=DeviceNames)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where a question is asked. No device means every device, and no version the newest."""
+
+    framework: str = "torch"
+    version: str | None = None
+    device: str | None = None
+    mode: Mode = "forward"
+
+
+@dataclass(frozen=True)
+class Question:
+    op: str
+    dtype: str
+    scope: Scope
+    case: str | None = None
+
+    def query_string(self) -> str:
+        parts = {"op": self.op, "dtype": self.dtype, **vars(self.scope), "case": self.case}
+        return urlencode({name: value for name, value in parts.items() if value is not None})
+
+
+def _given(text: str | None) -> str | None:
+    """A form sends its empty fields too."""
+    return text if text and clean(text) else None
+
+
+def understand_scope(
+    vocabulary: Vocabulary,
+    *,
+    framework: str | None = None,
+    version: str | None = None,
+    device: str | None = None,
+    mode: str | None = None,
+) -> Scope:
+    version, device = _given(version), _given(device)
+    return Scope(
+        framework=resolve_framework(_given(framework) or "torch", vocabulary.frameworks),
+        version=resolve_version(version) if version else None,
+        device=vocabulary.devices.resolve(device) if device else None,
+        mode=resolve_mode(_given(mode) or "forward"),
+    )
+
+
+def understand(
+    vocabulary: Vocabulary,
+    *,
+    op: str | None = None,
+    dtype: str,
+    device: str | None = None,
+    framework: str | None = None,
+    version: str | None = None,
+    mode: str | None = None,
+    case: str | None = None,
+) -> Question:
+    if not _given(dtype):
+        raise BadName("A question needs a dtype.", DTYPES)
+    op = _given(op) or "cast"
+    framework = _given(framework) or framework_of_op(op)
+    return Question(
+        op=resolve_op(op, vocabulary.ops),
+        dtype=resolve_dtype(dtype, vocabulary.dtypes),
+        scope=understand_scope(vocabulary, framework=framework, version=version, device=device, mode=mode),
+        case=clean(case) if case and _given(case) else None,
+    )

@@ -1,0 +1,206 @@
+"""The report, format 1: what a worker measured in one environment."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
+
+from dtypematrix.errors import BadInput
+from dtypematrix.names.devices import Device, canonical_arch, device_model
+from dtypematrix.names.dtypes import canonical_dtype
+from dtypematrix.names.frameworks import Backend, Mode, canonical_framework
+from dtypematrix.names.ops import canonical_op
+from dtypematrix.names.spelling import MAX_NAME_LENGTH
+from dtypematrix.names.versions import public_version
+from dtypematrix.statuses import Status
+
+FORMAT = 1
+MAX_BYTES = 64 * 2**20
+MAX_RESULTS = 200_000
+MAX_CASES = 1_000
+MAX_TEXT_LENGTH = 10_000
+MAX_ENTRIES = 100
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _canonical(function: Callable[[str], str]) -> AfterValidator:
+    # A report repeats each name hundreds of times.
+    cached = lru_cache(maxsize=4096)(function)
+    return AfterValidator(lambda name: cached(name))
+
+
+def _as_entries(value: object) -> object:
+    """Harnesses write flags as numbers or booleans, and a lone variant as a string."""
+    if isinstance(value, str):
+        return {"name": value} if value.strip() else {}
+    if isinstance(value, dict):
+        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in value.items() if v is not None}
+    return value
+
+
+# PostgreSQL cannot store NUL in text.
+Label = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$"),
+]
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
+Entries = Annotated[dict[Label, Text], Field(max_length=MAX_ENTRIES), BeforeValidator(_as_entries)]
+OpName = Annotated[Label, _canonical(canonical_op)]
+
+
+class _Part(BaseModel):
+    @field_validator("*", mode="before")
+    @classmethod
+    def _null_means_absent(cls, value: object, info: Any) -> object:
+        if value is None and not (field := cls.model_fields[info.field_name]).is_required():
+            return field.get_default(call_default_factory=True)
+        return value
+
+
+class CaseResult(BaseModel):
+    """One case, or one caveat."""
+
+    name: Label
+    status: Annotated[Status, BeforeValidator(_lower)]
+    kind: Literal["ordinary", "edge"] = Field(
+        "ordinary", description="Only ordinary cases decide the status."
+    )
+    reason: Text | None = None
+    input: Text | None = None
+    expected: Text | None = None
+    observed: Text | None = None
+
+
+class Result(_Part):
+    """One cell. It holds no timing or address, so that an unchanged result is identical."""
+
+    op: OpName
+    dtype: Annotated[Label, _canonical(canonical_dtype)]
+    mode: Annotated[Mode, BeforeValidator(_lower)]
+    probe: Label = Field(description="An opaque revision, which changes when the probe's verdicts could.")
+    status: Annotated[Status, BeforeValidator(_lower)]
+    reason: Text | None = None
+    blocked_by: OpName | None = Field(None, description="The op whose missing kernel stops this one.")
+    reference: Label | None = Field(None, description="What the values were checked against.")
+    traits: Entries = {}
+    cases: list[CaseResult] = Field([], max_length=MAX_CASES)
+    caveats: list[CaseResult] = Field([], max_length=MAX_CASES)
+
+
+class Environment(_Part):
+    framework: Annotated[Label, _canonical(canonical_framework)]
+    version: Label
+    backend: Annotated[Backend, BeforeValidator(_lower)]
+    device_name: Label = Field(description="As the framework reports it.")
+    arch: Label
+    variant: Entries = Field(
+        {}, description="Toolkit, runtime and flags. Part of the environment's identity."
+    )
+    details: Entries = Field({}, description="Driver and system. Not part of its identity.")
+
+    @field_validator("version")
+    @classmethod
+    def _is_a_version(cls, version: str) -> str:
+        public_version(version)
+        return version
+
+    @field_validator("arch")
+    @classmethod
+    def _is_an_arch(cls, text: str) -> str:
+        if not (arch := canonical_arch(text)):
+            raise ValueError("write an architecture like sm90, gfx942 or x86_64-avx2")
+        return arch
+
+    @property
+    def device(self) -> Device:
+        return Device(device_model(self.backend, self.device_name, self.arch), self.backend, self.arch)
+
+
+class Report(BaseModel):
+    format: int = Field(ge=1, strict=True)
+    id: UUID
+    finished_at: AwareDatetime
+    environment: Environment
+    results: list[Result] = Field(max_length=MAX_RESULTS)
+
+    @field_validator("format")
+    @classmethod
+    def _is_readable(cls, number: int) -> int:
+        if number > FORMAT:
+            raise ValueError(
+                f"this release reads format {FORMAT}; upgrade dtypematrix to read format {number}"
+            )
+        return number
+
+    @field_validator("finished_at")
+    @classmethod
+    def _is_plausible(cls, time: datetime) -> datetime:
+        # A run from the future would outrank every true one until that day.
+        if time > datetime.now(UTC) + timedelta(days=1):
+            raise ValueError("is more than a day ahead; check the worker's clock")
+        if time.year < 1970:
+            raise ValueError("is before 1970; check the worker's clock")
+        return time.astimezone(UTC)
+
+    @field_validator("results")
+    @classmethod
+    def _has_each_cell_once(cls, results: list[Result]) -> list[Result]:
+        seen: dict[tuple[str, str, str], int] = {}
+        for index, result in enumerate(results):
+            first = seen.setdefault((result.op, result.dtype, result.mode), index)
+            if first != index:
+                cell = f"{result.op}, {result.dtype}, {result.mode}"
+                raise ValueError(f"results[{first}] and results[{index}] are the same cell ({cell})")
+        return results
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+
+class InvalidReport(BadInput):
+    def __init__(self, errors: list[dict[str, str]]) -> None:
+        super().__init__("Invalid report. " + summarise(errors))
+        self.errors = errors
+
+
+def field_errors(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, str]]:
+    """Pydantic's errors as `field` (results[3].status) and `message`."""
+    return [
+        {
+            "field": "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip("."),
+            "message": error["msg"].removeprefix("Value error, "),
+        }
+        for error in errors
+    ]
+
+
+def summarise(errors: list[dict[str, str]]) -> str:
+    return "; ".join(f"{error['field'] or 'body'}: {error['message']}" for error in errors[:3])
+
+
+def parse_report(data: bytes) -> Report:
+    try:
+        # Handed bytes, json.loads takes care of byte-order marks and UTF-16.
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InvalidReport([{"field": "", "message": f"not JSON ({error})"}]) from None
+    try:
+        return Report.model_validate(document)
+    except ValidationError as error:
+        raise InvalidReport(field_errors(error.errors(include_url=False, include_input=False)[:20])) from None

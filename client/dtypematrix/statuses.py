@@ -1,0 +1,30 @@
+"""The statuses, and what follows from each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["crash", "incorrect", "unsupported", "partial", "fallback", "unknown", "supported"]
+AnswerStatus = Literal[Status, "varies"]
+Action = Literal["run", "skip", "xfail"]
+
+
+@dataclass(frozen=True)
+class Meaning:
+    supported: bool | None
+    action: Action
+    symbol: str
+    description: str
+
+
+MEANINGS: dict[AnswerStatus, Meaning] = {
+    "supported": Meaning(True, "run", "✓", "every ordinary case ran on the device and was right"),
+    "partial": Meaning(False, "run", "◐", "some ordinary cases were refused, and the rest were right"),
+    "fallback": Meaning(False, "run", "↓", "right, but the framework ran it on the CPU instead"),
+    "unsupported": Meaning(
+        False, "skip", "·", "every ordinary case was refused, or the op or dtype is absent"
+    ),
+    "incorrect": Meaning(False, "xfail", "✗", "an ordinary case gave a wrong value, shape or dtype"),
+    "crash": Meaning(False, "skip", "!", "an ordinary case killed or hung the process"),
+    "varies": Meaning(None, "run", "≠", "the matching environments disagree"),
+    "unknown": Meaning(None, "run", "?", "never measured, or the probe could not tell"),
+}
