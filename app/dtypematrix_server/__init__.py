@@ -1,0 +1,1 @@
+"""The server: it stores reports and answers questions."""

@@ -1,0 +1,1 @@
+"""What the server knows: environments, ops, dtypes and devices."""

@@ -1,0 +1,70 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+from pydantic import BaseModel, Field
+
+from dtypematrix.names.dtypes import DTYPES, dtype_order
+from dtypematrix.names.frameworks import Backend
+from dtypematrix.names.ops import CORE_OPS, op_order
+from dtypematrix_server.catalogue.service import Known, KnownEnvironment
+from dtypematrix_server.dependencies import TheCatalogue, TheDatabase
+from dtypematrix_server.paging import Page, Paged
+from dtypematrix_server.problems import documented
+
+router = APIRouter(tags=["catalogue"], responses=documented(422, 503))
+
+
+class KnownName(BaseModel):
+    name: str
+    family: str | None = Field(description="Null for a name that a report brought.")
+    measured: bool
+
+
+class KnownDevice(BaseModel):
+    name: str
+    backend: Backend
+    arch: str
+    measured: bool
+
+
+def _known(database: TheDatabase, catalogue: TheCatalogue) -> Known:
+    with database.read() as connection:
+        return catalogue.as_seen_by(connection)
+
+
+Everything = Annotated[Known, Depends(_known)]
+
+
+@router.get("/environments")
+def list_environments(known: Everything, paging: Paged) -> Page[KnownEnvironment]:
+    """Each framework version, device model and variant that has reported."""
+    return paging.page_of(list(known.environments.values()), lambda each: each.id)
+
+
+@router.get("/ops")
+def list_ops(known: Everything, paging: Paged) -> Page[KnownName]:
+    """The core ops, then those that reports brought."""
+    reported = known.vocabulary.ops
+    names = sorted({*CORE_OPS, *reported}, key=op_order)
+    items = [KnownName(name=name, family=CORE_OPS.get(name), measured=name in reported) for name in names]
+    return paging.page_of(items, lambda each: each.name)
+
+
+@router.get("/dtypes")
+def list_dtypes(known: Everything, paging: Paged) -> Page[KnownName]:
+    """The built-in dtypes, then those that reports brought."""
+    reported = known.vocabulary.dtypes
+    names = sorted({*DTYPES, *reported}, key=dtype_order)
+    items = [KnownName(name=name, family=DTYPES.get(name), measured=name in reported) for name in names]
+    return paging.page_of(items, lambda each: each.name)
+
+
+@router.get("/devices")
+def list_devices(known: Everything, paging: Paged) -> Page[KnownDevice]:
+    """The built-in device models, then those that reports brought."""
+    reported = {each.device for each in known.environments.values()}
+    items = [
+        KnownDevice(name=each.model, backend=each.backend, arch=each.arch, measured=each.model in reported)
+        for each in known.vocabulary.devices.devices
+    ]
+    return paging.page_of(items, lambda each: each.name)

@@ -1,0 +1,104 @@
+"""The server's commands. This module loads without the server extra, so that they can say what to install."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from enum import StrEnum
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from dtypematrix.cli.terminal import out
+from dtypematrix.errors import MissingExtra
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+commands = typer.Typer()
+token_commands = typer.Typer(no_args_is_help=True, help="Manage tokens, directly in the server's database.")
+commands.add_typer(token_commands, name="token")
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+class ScopeChoice(StrEnum):
+    upload = "upload"
+    probe = "probe"
+    admin = "admin"
+
+
+def _require_extra() -> None:
+    if not all(map(find_spec, ["alembic", "fastapi", "fastapi_offline", "jinja2", "sqlalchemy", "uvicorn"])):
+        raise MissingExtra("server")
+
+
+@commands.command()
+def up(port: Port = 8000) -> None:
+    """Start the server and probe this machine into it. Ctrl-C stops both."""
+    _require_extra()
+    from dtypematrix_server.serving import serve_and_probe
+
+    serve_and_probe(port)
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Server processes. 1 serves in this very process.")] = 1,
+) -> None:
+    """Start the server alone."""
+    _require_extra()
+    from dtypematrix_server.serving import serve_alone
+
+    serve_alone(host, port, workers)
+
+
+@contextmanager
+def _transaction() -> Iterator["Connection"]:
+    _require_extra()
+    from dtypematrix_server.database import Database
+    from dtypematrix_server.settings import ServerSettings
+
+    with closing(Database(ServerSettings().database_url)) as database:
+        database.migrate()
+        with database.write() as connection:
+            yield connection
+
+
+@token_commands.command("create")
+def create(
+    name: Annotated[str, typer.Argument(help="Who or what will hold it.")],
+    scope: Annotated[ScopeChoice, typer.Option(case_sensitive=False, help="admin includes the others.")],
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    with _transaction() as connection:
+        from dtypematrix_server.tokens.service import create_token
+
+        secret = create_token(connection, name, scope.value)
+    print(secret)
+
+
+@token_commands.command("list")
+def show() -> None:
+    """List the tokens, without their secrets."""
+    table = Table("name", "scope", "created", "state", box=None)
+    with _transaction() as connection:
+        from dtypematrix_server.tokens.service import list_tokens
+
+        for token in list_tokens(connection):
+            state = f"revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else "active"
+            table.add_row(token.name, token.scope, f"{token.created_at:%Y-%m-%d}", state)
+    table.columns[0].overflow = "fold"
+    out.print(table)
+
+
+@token_commands.command("revoke")
+def revoke(name: str) -> None:
+    """Stop a token from working. What it uploaded stays."""
+    with _transaction() as connection:
+        from dtypematrix_server.tokens.service import revoke_token
+
+        revoke_token(connection, name)
+    out.print(f"Revoked {name}.")

@@ -1,0 +1,49 @@
+"""Lists page by cursor."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel, Field
+
+from dtypematrix.errors import BadInput
+
+MAX_PAGE_SIZE = 1000
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
+
+
+class Paging:
+    def __init__(
+        self,
+        cursor: Annotated[str | None, Query(max_length=200, description="The last page's `next`.")] = None,
+        limit: Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)] = MAX_PAGE_SIZE,
+    ) -> None:
+        self.cursor = cursor or None
+        self.limit = limit
+
+    def cut(self, items: Sequence[Item], key: Callable[[Item], object]) -> Page[Item]:
+        """The first page of the items that follow the cursor."""
+        shown = list(items[: self.limit])
+        return Page(items=shown, next=str(key(shown[-1])) if len(items) > self.limit else None)
+
+    def page_of(self, items: Sequence[Item], key: Callable[[Item], object]) -> Page[Item]:
+        """A page of a list that is held whole."""
+        if self.cursor is None:
+            return self.cut(items, key)
+        keys = [str(key(item)) for item in items]
+        if self.cursor not in keys:
+            raise bad_cursor()
+        return self.cut(items[keys.index(self.cursor) + 1 :], key)
+
+
+def bad_cursor() -> BadInput:
+    return BadInput("cursor: pass the `next` of an earlier page of this list.")
+
+
+Paged = Annotated[Paging, Depends()]

@@ -1,0 +1,101 @@
+"""Every error leaves as an RFC 9457 problem document, or as a page if a page was asked for."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from starlette.exceptions import HTTPException
+
+from dtypematrix.errors import BadInput, BadName
+from dtypematrix.report import InvalidReport, field_errors, summarise
+from dtypematrix_server.dashboard.rendering import is_page, render
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class FieldError(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    choices: list[str] | None = Field(None, description="For a mistyped or ambiguous name: canonical names.")
+    errors: list[FieldError] | None = Field(None, description="For an invalid request: each bad field.")
+
+
+class Refusal(HTTPException):
+    """An error that carries its status."""
+
+    status: HTTPStatus
+    sent_headers: Mapping[str, str] | None = None
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(self.status, detail, self.sent_headers)
+
+
+class Unauthorized(Refusal):
+    status = HTTPStatus.UNAUTHORIZED
+    sent_headers = {"WWW-Authenticate": "Bearer"}  # noqa: RUF012
+
+
+class Forbidden(Refusal):
+    status = HTTPStatus.FORBIDDEN
+
+
+class NotFound(Refusal):
+    status = HTTPStatus.NOT_FOUND
+
+
+class Conflict(Refusal):
+    status = HTTPStatus.CONFLICT
+
+
+class TooLarge(Refusal):
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that can fail in these ways."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
+
+def _explain(error: Exception) -> tuple[int, str, dict[str, Any]]:
+    match error:
+        case HTTPException():
+            return error.status_code, error.detail, {}
+        case BadName():
+            return 422, str(error), {"choices": error.choices}
+        case InvalidReport():
+            return 422, str(error), {"errors": error.errors}
+        case BadInput():
+            return 422, str(error), {}
+        case RequestValidationError():
+            errors = field_errors({**each, "loc": each["loc"][1:]} for each in error.errors())
+            return 422, summarise(errors), {"errors": errors}
+        case OperationalError() | PoolTimeout():
+            return 503, "The database is unavailable. Try again shortly.", {}
+    return 500, "The server failed. Its log has the cause.", {}
+
+
+def _respond(request: Request, error: Exception) -> Response:
+    status, detail, extensions = _explain(error)
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **extensions)
+    if is_page(request):
+        return render(request, "problem.html", status=status, problem=problem)
+    headers = {"Retry-After": "1"} if status == 503 else getattr(error, "headers", None)
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (HTTPException, BadInput, RequestValidationError, OperationalError, PoolTimeout, Exception):
+        app.add_exception_handler(kind, _respond)

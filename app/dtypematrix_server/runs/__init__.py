@@ -1,0 +1,1 @@
+"""Reports coming in, and the runs that they become."""

@@ -1,0 +1,71 @@
+"""Reading runs back."""
+
+from datetime import datetime
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, RowMapping, select
+
+from dtypematrix.names.dtypes import dtype_order
+from dtypematrix.names.ops import op_order
+from dtypematrix.report import FORMAT, Environment, Report, Result
+from dtypematrix.statuses import Status
+from dtypematrix_server.paging import Page, Paging, bad_cursor
+from dtypematrix_server.problems import NotFound
+from dtypematrix_server.runs import manifest
+from dtypematrix_server.runs.store import in_chunks
+from dtypematrix_server.tables import environments, results, runs
+
+
+class Run(BaseModel):
+    id: str = Field(description="The report's id.")
+    finished_at: datetime
+    received_at: datetime
+    source: str
+    device: str
+    environment: Environment
+    counts: dict[Status, int]
+
+
+_RUNS = select(
+    *(column for column in runs.c if column.name != "manifest"),
+    *environments.c["framework", "version", "backend", "device", "arch", "variant"],
+).join_from(runs, environments)
+
+
+def _run(row: RowMapping) -> Run:
+    return Run.model_validate({**row, "id": row["report_id"], "environment": dict(row)})
+
+
+def get_run(connection: Connection, report_id: UUID) -> Run:
+    row = connection.execute(_RUNS.where(runs.c.report_id == str(report_id))).mappings().first()
+    if row is None:
+        raise NotFound(f"There is no run {report_id}.")
+    return _run(row)
+
+
+def page_of_runs(connection: Connection, paging: Paging) -> Page[Run]:
+    query = _RUNS.order_by(runs.c.id.desc()).limit(paging.limit + 1)
+    if paging.cursor is not None:
+        try:
+            last_seen = connection.scalar(select(runs.c.id).filter_by(report_id=str(UUID(paging.cursor))))
+        except ValueError:
+            last_seen = None
+        if last_seen is None:
+            raise bad_cursor()
+        query = query.where(runs.c.id < last_seen)
+    return paging.cut([_run(row) for row in connection.execute(query).mappings()], lambda run: run.id)
+
+
+def report_of(connection: Connection, report_id: UUID) -> Report:
+    run = get_run(connection, report_id)
+    packed = connection.execute(select(runs.c.manifest).filter_by(report_id=run.id)).scalar_one()
+    found = [
+        Result.model_validate_json(body)
+        for ids in in_chunks(manifest.unpack(packed))
+        for body in connection.scalars(select(results.c.body).where(results.c.id.in_(ids)))
+    ]
+    found.sort(key=lambda result: (result.mode, op_order(result.op), dtype_order(result.dtype)))
+    return Report(
+        format=FORMAT, id=report_id, finished_at=run.finished_at, environment=run.environment, results=found
+    )

@@ -1,0 +1,17 @@
+"""The server's settings, read from DTYPEMATRIX_* variables."""
+
+from platformdirs import user_data_path
+from pydantic import Field
+from pydantic_settings import BaseSettings
+
+from dtypematrix.settings import ENVIRONMENT
+
+
+def _in_the_users_data_folder() -> str:
+    return f"sqlite:///{user_data_path('dtypematrix') / 'dtypematrix.db'}"
+
+
+class ServerSettings(BaseSettings):
+    model_config = ENVIRONMENT
+
+    database_url: str = Field(default_factory=_in_the_users_data_folder)

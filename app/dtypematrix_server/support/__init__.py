@@ -1,0 +1,1 @@
+"""Answers: one cell, or a matrix of them."""

@@ -1,0 +1,137 @@
+"""The schema. docs/architecture.md says why it has this shape; the migrations build it."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+# SQLite numbers rows by itself only for a plain INTEGER key, which has 64 bits there.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, so both databases hold plain UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# One row, whose revision rises with every change to the measurements.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("created_at", UtcTime, nullable=False),
+    Column("revoked_at", UtcTime),
+)
+
+environments = Table(
+    "environments",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("framework", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("backend", Text, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("arch", Text, nullable=False),
+    Column("variant", JSON, nullable=False),
+)
+
+cells = Table(
+    "cells",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("op", Text, nullable=False),
+    Column("dtype", Text, nullable=False),
+    Column("mode", Text, nullable=False),
+    UniqueConstraint("op", "dtype", "mode"),
+)
+
+# Each distinct result once, whichever runs and environments gave it. `body` is its JSON.
+results = Table(
+    "results",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("cell_id", ForeignKey("cells.id"), nullable=False),
+    Column("status", Text, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# `manifest` packs the ids of all of a run's results, so each run can be read back without any other.
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("report_id", Text, nullable=False, unique=True),
+    Column("digest", LargeBinary, nullable=False),
+    Column("environment_id", ForeignKey("environments.id"), nullable=False),
+    Column("token_id", ForeignKey("tokens.id")),
+    Column("source", Text, nullable=False),
+    Column("device_name", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("finished_at", UtcTime, nullable=False),
+    Column("received_at", UtcTime, nullable=False),
+    Column("counts", JSON, nullable=False),
+    Column("manifest", LargeBinary, nullable=False),
+    Index(None, "environment_id", "finished_at"),
+)
+
+# Rows of `latest` reach their run through a stamp, so a nightly renews thousands of them by changing one row.
+stamps = Table(
+    "stamps",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("run_id", ForeignKey("runs.id"), nullable=False),
+)
+
+# The result that answers for each cell in each environment. It can be derived from the runs.
+latest = Table(
+    "latest",
+    metadata,
+    Column("cell_id", ForeignKey("cells.id"), primary_key=True),
+    Column("environment_id", ForeignKey("environments.id"), primary_key=True, index=True),
+    Column("result_id", ForeignKey("results.id"), nullable=False),
+    Column("stamp_id", ForeignKey("stamps.id"), nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,1 @@
+"""Scoped tokens for writing."""

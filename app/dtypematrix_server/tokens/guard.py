@@ -1,0 +1,31 @@
+"""The dependency that every writing route has."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from dtypematrix_server.dependencies import TheDatabase
+from dtypematrix_server.problems import Forbidden, Unauthorized
+from dtypematrix_server.tokens.service import Token, TokenScope, authenticate
+
+_bearer = HTTPBearer(auto_error=False, description="From `dtypematrix token create`.")
+
+
+@dataclass(frozen=True)
+class NeedsScope:
+    scope: TokenScope
+
+    def __call__(
+        self, database: TheDatabase, sent: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    ) -> Token:
+        if sent is None:
+            raise Unauthorized(f"This needs a token with the {self.scope} scope, as `Authorization: Bearer`.")
+        with database.read() as connection:
+            token = authenticate(connection, sent.credentials.strip())
+        if token is None:
+            raise Unauthorized("The token is unknown or has been revoked.")
+        if not token.allows(self.scope):
+            raise Forbidden(f"This needs the {self.scope} scope, and the token has {token.scope}.")
+        return token

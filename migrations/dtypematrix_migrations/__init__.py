@@ -1,0 +1,1 @@
+"""Alembic migrations. The server applies them when it starts."""

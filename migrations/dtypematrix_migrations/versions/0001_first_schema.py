@@ -1,0 +1,75 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _id() -> sa.Column[int]:
+    return sa.Column("id", Id, primary_key=True)
+
+
+def _texts(*names: str) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=False) for name in names]
+
+
+def _digest(unique: bool = True) -> sa.Column[bytes]:
+    return sa.Column("digest", sa.LargeBinary, nullable=False, unique=unique)
+
+
+def _link(name: str, table: str, nullable: bool = False) -> sa.Column[int]:
+    return sa.Column(name, Id, sa.ForeignKey(f"{table}.id"), nullable=nullable)
+
+
+def upgrade() -> None:
+    state = op.create_table("state", _id(), sa.Column("revision", sa.BigInteger, nullable=False))
+    op.bulk_insert(state, [{"id": 1, "revision": 0}])
+    op.create_table(
+        "tokens",
+        _id(),
+        *_texts("name", "scope"),
+        _digest(),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("revoked_at", sa.DateTime),
+    )
+    op.create_table(
+        "environments",
+        _id(),
+        _digest(),
+        *_texts("framework", "version", "backend", "device", "arch"),
+        sa.Column("variant", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "cells", _id(), *_texts("op", "dtype", "mode"), sa.UniqueConstraint("op", "dtype", "mode")
+    )
+    op.create_table("results", _id(), _digest(), _link("cell_id", "cells"), *_texts("status", "body"))
+    op.create_table(
+        "runs",
+        _id(),
+        sa.Column("report_id", sa.Text, nullable=False, unique=True),
+        _digest(unique=False),
+        _link("environment_id", "environments"),
+        _link("token_id", "tokens", nullable=True),
+        *_texts("source", "device_name"),
+        sa.Column("details", sa.JSON, nullable=False),
+        sa.Column("finished_at", sa.DateTime, nullable=False),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("counts", sa.JSON, nullable=False),
+        sa.Column("manifest", sa.LargeBinary, nullable=False),
+    )
+    op.create_index("ix_runs_environment_id_finished_at", "runs", ["environment_id", "finished_at"])
+    op.create_table("stamps", _id(), _link("run_id", "runs"))
+    op.create_table(
+        "latest",
+        _link("cell_id", "cells"),
+        _link("environment_id", "environments"),
+        _link("result_id", "results"),
+        _link("stamp_id", "stamps"),
+        sa.PrimaryKeyConstraint("cell_id", "environment_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_latest_environment_id", "latest", ["environment_id"])
