@@ -1,0 +1,110 @@
+"""Probing one cell of an op that has a record of its own."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from dtypematrix.errors import BadInput
+from dtypematrix.names.frameworks import Mode
+from dtypematrix.report import Result
+from dtypematrix_worker import describing, programs
+from dtypematrix_worker.attempts import Attempt, Prober, is_lost
+from dtypematrix_worker.expectations import Trial, trials_of
+from dtypematrix_worker.formats import FORMATS
+from dtypematrix_worker.judge import Finding, judge
+from dtypematrix_worker.messages import tidy
+from dtypematrix_worker.op import Op
+from dtypematrix_worker.runner.channel import Message
+from dtypematrix_worker.verdict import Cell, Outcome, verdict
+
+# Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
+METHOD_REVISION = 1
+
+
+def cell_of(op: Op, dtype: str, mode: Mode) -> Cell:
+    return Cell(op.name, dtype, mode, f"{METHOD_REVISION}.{op.revision}")
+
+
+def _assess(trial: Trial, reply: Message) -> Finding:
+    try:
+        finding = judge(trial, reply["outputs"])
+    except Exception as error:
+        # Most likely a reference of the user's own. Whoever's it is, it is not the op's fault.
+        return Finding("unknown", tidy(f"the reference failed: {type(error).__name__}: {error}"))
+    if finding.status == "incorrect" and trial.format.packed:
+        return Finding("unknown", "it ran, but what it should do with packed pairs is not defined")
+    return finding
+
+
+def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Message]:
+    wanted = trial.case.control or trial.case.name
+    for dtype in trial.op.controls:
+        if dtype in dtypes and (dtype, wanted) != (trial.format.name, trial.case.name):
+            with suppress(BadInput):
+                planned = planned_trials(trial.op, dtype, trial.framework, trial.mode)
+                yield from (programs.job(each) for each in planned if each.case.name == wanted)
+
+
+def findings_for(prober: Prober, trials: list[Trial]) -> list[Finding]:
+    dtypes = prober.runner.opened["dtypes"]
+    attempts = [
+        Attempt(programs.job(each), partial(_assess, each), partial(_controls, each, dtypes), each.case.edge)
+        for each in trials
+    ]
+    return [
+        _narrowed(prober, trial, finding) if finding.status == "crash" else finding
+        for trial, finding in zip(trials, prober.findings(attempts), strict=True)
+    ]
+
+
+def _narrowed(prober: Prober, trial: Trial, crash: Finding) -> Finding:
+    """Halve the rows for as long as one half crashes alone."""
+    start, stop = 0, trial.case.row_count
+    # Each step of narrowing a hang would take the whole time limit.
+    while stop - start > 1 and not (crash.reason or "").startswith("hung"):
+        middle = (start + stop) // 2
+        for half in ((start, middle), (middle, stop)):
+            if is_lost(prober.once(programs.job(trial.rows(slice(*half))))):
+                start, stop = half
+                break
+        else:
+            break
+    row = start if stop - start == 1 and trial.case.rowwise else None
+    return replace(
+        crash,
+        input=describing.inputs(trial.case, row),
+        expected="a result or an exception",
+        observed=crash.reason,
+        where=None if row is None else (0, (row,)),
+    )
+
+
+def planned_trials(op: Op, dtype: str, framework: str, mode: Mode) -> list[Trial]:
+    try:
+        return trials_of(op, FORMATS[dtype], framework, mode)
+    except Exception as error:
+        raise BadInput(f"The cases of {op.name} in {dtype} could not be made: {error!r}") from error
+
+
+def probe_cell(prober: Prober, op: Op, dtype: str, mode: Mode) -> Result:
+    runner, cell = prober.runner, cell_of(op, dtype, mode)
+    runner.start()
+    present = set(runner.opened["dtypes"])
+    if dtype not in present:
+        return cell.result("unsupported", f"this version of {runner.host.framework} has no {dtype} dtype")
+    try:
+        planned = planned_trials(op, dtype, runner.host.framework, mode)
+    except BadInput as error:
+        return cell.result("unknown", tidy(str(error)))
+    trials = [each for each in planned if each.case.dtypes <= present]
+    outcomes = [
+        # A case that may be refused has a say only when it goes wrong.
+        Outcome(
+            case.name,
+            finding,
+            case.edge or (case.may_refuse and finding.status not in ("incorrect", "crash")),
+        )
+        for case, finding in zip((each.case for each in trials), findings_for(prober, trials), strict=True)
+    ]
+    return verdict(cell, outcomes, "NumPy")

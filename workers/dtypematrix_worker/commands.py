@@ -1,0 +1,69 @@
+"""The worker's commands. They import the worker only when run, to keep every other command quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+class Suite(StrEnum):
+    core = "core"
+    full = "full"
+
+
+Framework = Annotated[
+    str | None, typer.Option(help="torch, jax or paddle. Default: an op's prefix, else torch.")
+]
+Python = Annotated[
+    str | None, typer.Option(help="The interpreter to probe. It needs only the framework and NumPy.")
+]
+DeviceName = Annotated[
+    str, typer.Option(help="cpu, cuda, cuda:1, rocm, xpu, mps, tpu or a model. auto: the best.")
+]
+ProbeFiles = Annotated[
+    list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A Python file with ops of your own.")
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        min=0.01, max=86400, help="Seconds until a case counts as hung. Default: 30, or 300 to compile."
+    ),
+]
+
+
+@commands.command()
+def probe(
+    framework: Framework = None,
+    python: Python = None,
+    device: DeviceName = "auto",
+    suite: Annotated[
+        Suite, typer.Option(case_sensitive=False, help="full adds torch's OpInfo catalogue.")
+    ] = Suite.core,
+    op: Annotated[list[str] | None, typer.Option(help="Only this op. Repeatable.")] = None,
+    dtype: Annotated[list[str] | None, typer.Option(help="Only this dtype. Repeatable.")] = None,
+    mode: Annotated[
+        list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")
+    ] = None,
+    shard: Annotated[
+        str, typer.Option(help="Only the I-th of N parts of the ops, counted from 1.", metavar="I/N")
+    ] = "1/1",
+    probes: ProbeFiles = None,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the report to this file.")] = None,
+    upload: Annotated[bool, typer.Option("--upload", help="Send the report to the server.")] = False,
+    runners: Annotated[
+        int | None, typer.Option(min=1, max=256, help="On the CPU. Default: one per core, up to 4.")
+    ] = None,
+    timeout: Timeout = None,
+) -> None:
+    """Measure ops and dtypes on this machine. Needs no server, and exits 0 whatever it finds."""
+    from dtypematrix_worker.probing import probe_and_deliver
+    from dtypematrix_worker.selection import select
+    from dtypematrix_worker.sweep import Limits
+
+    selection = select(
+        op or (), dtype or (), mode or (), full=suite is Suite.full, shard=shard, probes=probes or ()
+    )
+    probe_and_deliver(selection, framework, python, device, Limits(runners, timeout), out, upload)

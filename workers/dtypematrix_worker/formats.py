@@ -1,0 +1,230 @@
+"""Number formats: from bits to values and back, without any framework.
+
+Values are held wide: as float64, complex128, int64 or uint64. Formats of under 8 bits take one byte each.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from gfloat import Domain, FormatInfo, decode_ndarray, encode_ndarray, formats, round_ndarray
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Format:
+    name: str
+    kind: Literal["bool", "int", "float", "complex"]
+    bits: int
+    signed: bool = True
+    # The layout of a float, or of each part of a complex number.
+    info: FormatInfo | None = None
+    # Two values share each element. We always write the same value into both.
+    packed: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def is_integral(self) -> bool:
+        return self.info is None
+
+    @property
+    def _layout(self) -> FormatInfo:
+        assert self.info is not None, f"{self.name} is not a floating-point format"
+        return self.info
+
+    @cached_property
+    def part(self) -> "Format":
+        """The format of a complex number's parts. Any other format is its own."""
+        return FORMATS[f"float{self.bits // 2}"] if self.kind == "complex" else self
+
+    @cached_property
+    def working(self) -> "Format":
+        """The format in which kernels compute on this one."""
+        return FORMATS["float64" if self.part.bits == 64 else "float32"]
+
+    @cached_property
+    def wide(self) -> type[Any]:
+        if self.is_integral:
+            return np.uint64 if self.name == "uint64" else np.int64
+        return np.complex128 if self.kind == "complex" else np.float64
+
+    @cached_property
+    def max(self) -> float:
+        return 2 ** (self.bits - self.signed) - 1 if self.is_integral else float(self._layout.max)
+
+    @cached_property
+    def min(self) -> float:
+        if self.is_integral:
+            return -self.max - 1 if self.signed else 0
+        return -self.max if self.signed else 0.0 if self.has_zero else self.smallest
+
+    @cached_property
+    def precision(self) -> int:
+        return int(self._layout.precision)
+
+    @cached_property
+    def eps(self) -> float:
+        return 2.0 ** (1 - self.precision)
+
+    @cached_property
+    def smallest(self) -> float:
+        return float(self._layout.smallest)
+
+    @cached_property
+    def smallest_normal(self) -> float:
+        return float(self._layout.smallest_normal)
+
+    @cached_property
+    def has_zero(self) -> bool:
+        return self.is_integral or bool(self._layout.has_zero)
+
+    @cached_property
+    def has_negative_zero(self) -> bool:
+        return not self.is_integral and bool(self._layout.has_nz)
+
+    @cached_property
+    def has_inf(self) -> bool:
+        return not self.is_integral and self._layout.num_infs > 0
+
+    @cached_property
+    def has_nan(self) -> bool:
+        return not self.is_integral and self._layout.num_nans > 0
+
+    @cached_property
+    def every_value(self) -> Array:
+        """The value of each bit pattern, in order, for a format of 16 bits or fewer."""
+        codes = np.arange(2**self.bits)
+        if self.is_integral:
+            return self.round(codes)
+        with np.errstate(all="ignore"):
+            return np.asarray(decode_ndarray(self._layout, codes))
+
+    @cached_property
+    def finite_values(self) -> Array:
+        """Sorted and distinct, for a format of 16 bits or fewer."""
+        return np.unique(self.every_value[np.isfinite(self.every_value)]) + 0
+
+    @cached_property
+    def _native(self) -> np.dtype[Any] | None:
+        in_numpy = self.name in ("float16", "float32", "float64") or (self.kind == "int" and self.bits >= 8)
+        return np.dtype(self.name) if in_numpy else None
+
+    @cached_property
+    def _storage(self) -> str:
+        return "u2" if self.bits == 16 else "u1"
+
+    @cached_property
+    def _without_a_maximum(self) -> FormatInfo:
+        info = self._layout
+        return _float_layout(self.name, info.k + 1, info.precision, info.bias, subnormals=info.has_subnormals)
+
+    def round(self, values: ArrayLike) -> Array:
+        """Integers wrap. Floats go to the nearest, ties to even, and overflow to inf even without one."""
+        given = np.asarray(values)
+        if self.kind == "bool":
+            return np.asarray(given != 0).astype(np.int64)
+        if self.kind == "complex":
+            return _from_parts(self.part.round(given.real), self.part.round(given.imag))
+        with np.errstate(all="ignore"):
+            if self._native is not None:
+                return given.astype(self._native).astype(self.wide)
+            if self.kind == "int":
+                return np.asarray((given.astype(np.int64) - int(self.min)) % 2**self.bits + int(self.min))
+            # Far beyond the maximum there is nothing to round, and gfloat's scaling could overflow.
+            flat = np.clip(given.astype(np.float64).reshape(-1), -4 * self.max, 4 * self.max)
+            rounded = round_ndarray(self._without_a_maximum, flat)
+            rounded = np.where(np.abs(rounded) > self.max, np.copysign(np.inf, rounded), rounded)
+            return np.asarray(rounded if self.has_negative_zero else rounded + 0.0).reshape(given.shape)
+
+    def encode(self, values: Array) -> bytes:
+        """The bytes of values that the format holds exactly."""
+        flat = np.ascontiguousarray(values, self.wide).reshape(-1)
+        if self.kind == "complex":
+            return self.part.encode(flat.view(np.float64))
+        if self._native is not None:
+            return flat.astype(self._native).tobytes()
+        codes = flat % 2**self.bits if self.is_integral else encode_ndarray(self._layout, flat)
+        return np.asarray(codes * (0x11 if self.packed else 1)).astype(self._storage).tobytes()
+
+    def decode(self, data: bytes) -> Array:
+        if self.kind == "complex":
+            return self.part.decode(data).view(np.complex128)
+        if self._native is not None:
+            with np.errstate(invalid="ignore"):
+                return np.frombuffer(data, self._native).astype(self.wide)
+        codes = np.frombuffer(data, self._storage)
+        if self.kind == "bool":
+            return self.round(codes)
+        values: Array = self.every_value[codes & (2**self.bits - 1)]
+        return np.where(codes >> 4 == codes & 0xF, values, np.nan) if self.packed else values
+
+
+def _from_parts(real: Array, imag: Array) -> Array:
+    # real + 1j * imag would turn an infinite part into NaN.
+    whole = np.empty(real.shape, np.complex128)
+    whole.real, whole.imag = real, imag
+    return whole
+
+
+def _float_layout(
+    name: str,
+    bits: int,
+    precision: int,
+    bias: int,
+    *,
+    special: Literal["ieee", "fnuz", "fnu"] = "ieee",
+    subnormals: bool = True,
+) -> FormatInfo:
+    return FormatInfo(
+        name=name,
+        k=bits,
+        precision=precision,
+        bias=bias,
+        is_signed=special != "fnu",
+        domain=Domain.Extended if special == "ieee" else Domain.Finite,
+        has_nz=special == "ieee",
+        num_high_nans={"ieee": 2 ** (precision - 1) - 1, "fnuz": 0, "fnu": 1}[special],
+        has_subnormals=subnormals,
+        is_twos_complement=False,
+    )
+
+
+_FLOATS = {
+    "float64": formats.format_info_binary64,
+    "float32": formats.format_info_binary32,
+    "float16": formats.format_info_binary16,
+    "bfloat16": formats.format_info_bfloat16,
+    "float8_e4m3fn": formats.format_info_ocp_e4m3,
+    "float8_e5m2": formats.format_info_ocp_e5m2,
+    "float8_e4m3fnuz": _float_layout("e4m3fnuz", 8, 4, 8, special="fnuz"),
+    "float8_e5m2fnuz": _float_layout("e5m2fnuz", 8, 3, 16, special="fnuz"),
+    "float8_e8m0fnu": formats.format_info_ocp_e8m0,
+    "float8_e4m3": _float_layout("e4m3", 8, 4, 7),
+    "float8_e3m4": _float_layout("e3m4", 8, 5, 3),
+    "float8_e4m3b11fnuz": _float_layout("e4m3b11fnuz", 8, 4, 11, special="fnuz"),
+    "float8_e5m3fnu": _float_layout("e5m3fnu", 8, 4, 15, special="fnu"),
+    "float6_e2m3fn": formats.format_info_ocp_e2m3,
+    "float6_e3m2fn": formats.format_info_ocp_e3m2,
+    "float4_e2m1fn": formats.format_info_ocp_e2m1,
+}
+
+FORMATS: dict[str, Format] = {
+    each.name: each
+    for each in [
+        *(Format(name, "float", info.k, info.is_signed, info) for name, info in _FLOATS.items()),
+        Format("float4_e2m1fn_x2", "float", 4, info=formats.format_info_ocp_e2m1, packed=True),
+        *(
+            Format(f"complex{2 * bits}", "complex", 2 * bits, info=_FLOATS[f"float{bits}"])
+            for bits in (64, 32, 16)
+        ),
+        *(Format(f"int{bits}", "int", bits) for bits in (64, 32, 16, 8, 4)),
+        *(Format(f"uint{bits}", "int", bits, signed=False) for bits in (64, 32, 16, 8, 4)),
+        Format("bool", "bool", 1, signed=False),
+    ]
+}
+BOOL, INT64, FLOAT32, FLOAT64 = (FORMATS[name] for name in ("bool", "int64", "float32", "float64"))

@@ -1,0 +1,99 @@
+"""Frameworks' error messages: which are refusals, which are no evidence at all, and what to keep of them."""
+
+import re
+from enum import Enum, auto
+
+from dtypematrix.errors import BadName
+from dtypematrix.names.ops import core_op
+from dtypematrix_worker.runner.channel import Message
+
+_KEPT_LENGTH = 400
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_HOST_FAULT = _any_of(
+    r"out of (host |device )?memory|out_of_(host_|device_)?(memory|resources)|outofmemory|resource_?exhausted",
+    r"(can.?t|cannot|failed to|unable to|could not|fail to) alloc|not enough memory|insufficient memory",
+    r"bad_alloc|alloc(ation)?_failed|allocation fail|\bOOM\b|no space left|too many open files",
+    r"no kernel image is available|invalid device function|no binary for gpu",
+    r"device.?lost|fallen off the bus|busy or unavailable|uncorrectable ecc|status_not_initialized",
+    r"undefined symbol|cannot open shared object|No module named|ImportError|\[Errno \d+\]",
+    r"InvalidCxxCompiler|No working C\+\+ compiler|working triton installation|Failed to find C compiler",
+)
+_HOST_FAULT_TYPES = {"MemoryError", "OutOfMemoryError", "ImportError", "SystemExit"}
+# The device cannot hold a tensor of the dtype at all.
+_NO_SUCH_DTYPE = _any_of(
+    r"does not have support for that dtype|doesn't support float64|Required aspect fp64",
+    r"is not supported on (MPS|TPU)|INVALID_ARGUMENT.*F6E|Invalid XLA PrimitiveType",
+)
+_NO_KERNEL = _any_of(
+    _NO_SUCH_DTYPE.pattern,
+    r"not implemented for '|Could not run 'aten::|Low precision dtypes not supported|Promotion for",
+    r"not currently implemented for the (MPS|XPU) device",
+    r"_scaled_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
+    r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED|does not differentiate this dtype",
+    r"translation rule for primitive .* not found",
+    r"\(NotFound\) The kernel.* is not registered",
+    r"module '(torch|jax|paddle)[\w.]*' has no attribute",
+)
+_KERNEL_NAME = re.compile(r"\"(\w+)\" not implemented for|Could not run 'aten::([\w.]+)'|of kernel `(\w+)`")
+
+_PATH = re.compile(
+    r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+"
+)
+_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
+# What follows these is boilerplate, a list of every other backend, or a place in the source.
+_BOILERPLATE = re.compile(
+    r" This could be because the operator| Paddle support following|\s*\[Hint:| \(at /| \(Triggered internally"
+    r"|\n\s*\n|\nException raised from|\nSet TORCH|\nFor simplicity, JAX|\n-{5,}"
+)
+
+
+class Cause(Enum):
+    REFUSAL = auto()
+    HOST = auto()
+    # Only a control can tell whether it is about the dtype.
+    UNCLEAR = auto()
+
+
+def is_host_fault(text: str) -> bool:
+    return bool(_HOST_FAULT.search(text))
+
+
+def cause_of(reply: Message) -> Cause:
+    message = reply["error"]
+    if _HOST_FAULT_TYPES & set(reply["types"]) or is_host_fault(message):
+        return Cause.HOST
+    # While we build inputs or read outputs, a missing kernel is not the op's.
+    if (_NO_KERNEL if reply["stage"] == "call" else _NO_SUCH_DTYPE).search(message):
+        return Cause.REFUSAL
+    return Cause.UNCLEAR
+
+
+def without_paths(text: str) -> str:
+    urls = re.split(r"(\w+://\S+)", text)
+    return "".join(
+        part if i % 2 and "file:" not in part else _PATH.sub("<path>", part) for i, part in enumerate(urls)
+    )
+
+
+def tidy(message: str) -> str:
+    """The message without paths, addresses or boilerplate, so that it is private and the same on every run."""
+    message = re.sub(r"^(\w+): \s+", r"\1: ", message)
+    text = " ".join(_BOILERPLATE.split(message, maxsplit=1)[0][: 10 * _KEPT_LENGTH].split())
+    text = _ADDRESS.sub("<address>", without_paths(text))
+    return text if len(text) <= _KEPT_LENGTH else text[: _KEPT_LENGTH - 3] + "..."
+
+
+def blocker(message: str, op: str) -> str | None:
+    """The other op whose kernel the message says is missing."""
+    if found := _KERNEL_NAME.search(message):
+        try:
+            other = core_op(found[found.lastindex or 0])
+        except BadName:
+            return None
+        return other if other != op else None
+    return None

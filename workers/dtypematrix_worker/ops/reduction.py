@@ -1,0 +1,307 @@
+"""Reductions, scans and sorting."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from dtypematrix_worker.bounds import Axis, Bounded, masked
+from dtypematrix_worker.formats import FLOAT32, FLOAT64, Format
+from dtypematrix_worker.inputs import (
+    LENGTH,
+    Shape,
+    long_addend,
+    moderate,
+    random_state,
+    signs,
+    special_values,
+    summable,
+    tensor,
+)
+from dtypematrix_worker.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
+from dtypematrix_worker.ops.calls import named
+
+_BLOCK = (3, 5, 67)
+_AXES = {"first axis": 0, "middle axis": 1, "last axis": 2}
+# Which loop a kernel takes, and so where it keeps its total, depends on the axes and the layout.
+_LONG_SUMS: dict[str, tuple[Shape, tuple[int, ...] | None, Axis]] = {
+    "long vector": ((5000,), None, 0),
+    "long first axis": ((5000, 3), None, 0),
+    "long last axis": ((3, 5000), None, 1),
+    "long middle axis": ((2, 5000, 3), None, 1),
+    "long and transposed": ((3, 5000), (1, 0), 1),
+    "long over permuted axes": ((10, 13, 3, 3), (0, 1, 3, 2), (0, 1, 2)),
+    "long over separate axes": ((70, 3, 70), None, (0, 2)),
+}
+
+Values = Callable[[Format, Shape, int], Tensor]
+
+
+@dataclass(frozen=True)
+class _along_each_axis:
+    values: Values
+    # How to call it over the whole tensor, if it can be.
+    whole: Calls | None = None
+    # The kinds of special value whose result does not depend on the order of the work.
+    specials: Collection[str] = ("signed zeros", "subnormals", "non-finite")
+
+    def __call__(self, fmt: Format) -> Iterator[Case]:
+        vector = self.values(fmt, (LENGTH,), 0)
+        yield Case("vector", {"x": vector, "dim": 0})
+        for name, axis in _AXES.items():
+            yield Case(name, {"x": self.values(fmt, _BLOCK, axis), "dim": axis})
+        yield Case("transposed", {"x": self.values(fmt, _BLOCK, 2).transposed(), "dim": 2})
+        if self.whole:
+            yield Case("whole tensor", {"x": vector}, calls=self.whole)
+            yield Case("0-dim", {"x": moderate(fmt, ())}, calls=self.whole, edge=True, modes=NOT_BACKWARD)
+        yield Case("empty", {"x": moderate(fmt, (0, 3)), "dim": 1}, edge=True, modes=NOT_BACKWARD)
+        if fmt.kind in ("float", "int"):
+            for kind, values in special_values(fmt).items():
+                if kind in self.specials:
+                    rows = {"x": _planted(fmt, values), "dim": 1}
+                    yield Case(kind, rows, edge=True, rowwise=True, modes=NOT_BACKWARD)
+
+
+def _planted(fmt: Format, values: list[float]) -> Tensor:
+    """Rows with one special value among ones, in the vector body or in the tail, and rows of it alone."""
+    is_tiny = not fmt.is_integral and max(map(abs, values)) < fmt.smallest_normal
+    rows = np.full((len(values), 3, 65), 0 if is_tiny else 1, fmt.wide)
+    rows[:, 0, 1] = rows[:, 1, -1] = np.array(values, fmt.wide)
+    rows[:, 2] = rows[:, 0, 1:2] if not is_tiny else rows[:, 0]
+    return Tensor(rows.reshape(-1, 65), fmt)
+
+
+def _long_sums(fmt: Format, *, several_axes: bool = True) -> Iterator[Case]:
+    for name, (shape, order, dim) in _LONG_SUMS.items():
+        addend = long_addend(fmt, int(np.prod(np.take(shape, dim or 0))))
+        if addend and fmt.kind != "bool" and (several_axes or isinstance(dim, int)):
+            yield Case(
+                name, {"x": _filled(fmt, shape, addend, order), "dim": dim}, edge=True, accuracy="stepwise"
+            )
+
+
+@cache
+def _filled(fmt: Format, shape: Shape, value: float, order: tuple[int, ...] | None = None) -> Tensor:
+    return Tensor(np.full(shape, fmt.round(value)), fmt, order)
+
+
+def _too_large_to_add_up(fmt: Format) -> Iterator[Case]:
+    """The result fits, and so do the terms in float32, but their sum or squares overflow the format."""
+    if fmt.kind == "float" and fmt.max < math.sqrt(FLOAT32.max):
+        large = {"x": _filled(fmt, (4,), fmt.max / 2.5), "dim": 0}
+        yield Case("large values", large, edge=True, modes=NOT_BACKWARD)
+
+
+def _dtype_argument(fmt: Format, name: str, values: Values) -> Case:
+    wider = FLOAT64 if fmt is FLOAT32 else FLOAT32
+    calls = named("x, dim, dtype=dtype", name, paddle=None)
+    args = {"x": values(fmt, (LENGTH,), 0), "dim": 0, "dtype": wider}
+    modes = () if fmt.kind == "complex" else NOT_BACKWARD
+    return Case(
+        "dtype argument",
+        args,
+        edge=True,
+        calls=calls,
+        result=always(wider.name),
+        accuracy="stepwise",
+        modes=modes,
+    )
+
+
+def _widened(fmt: Format, framework: str) -> tuple[str, ...]:
+    if not fmt.is_integral:
+        return (fmt.name,)
+    # Outside torch, whether small integers are widened differs from op to op.
+    return ("int64",) if framework == "torch" else ("int64", "uint64", *[fmt.name] * (fmt.kind == "int"))
+
+
+def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
+    """Give each element the gradient of the result that it went into."""
+    return grad.moved(
+        lambda array: np.broadcast_to(array if dim is None else np.expand_dims(array, dim), x.shape)
+    )
+
+
+def _sum_cases(fmt: Format) -> Iterator[Case]:
+    for case in _along_each_axis(summable, named("x", "sum"))(fmt):
+        yield replace(case, accuracy="stepwise") if case.edge else case
+    yield from _long_sums(fmt)
+    yield _dtype_argument(fmt, "sum", summable)
+
+
+def _mean_cases(fmt: Format) -> Iterator[Case]:
+    yield from _along_each_axis(summable, named("x", "mean"))(fmt)
+    yield from _long_sums(fmt)
+    yield from _too_large_to_add_up(fmt)
+    yield _dtype_argument(fmt, "mean", summable)
+
+
+def _cumsum_cases(fmt: Format) -> Iterator[Case]:
+    for case in _along_each_axis(summable)(fmt):
+        yield replace(case, accuracy="stepwise") if case.edge else case
+    yield from _long_sums(fmt, several_axes=False)
+    yield _dtype_argument(fmt, "cumsum", summable)
+
+
+def _cumsum_gradient(grad: Bounded, x: Bounded, dim: int) -> dict[str, Bounded]:
+    flip = partial(np.flip, axis=dim)
+    return {"x": grad.moved(flip).cumsum(dim).moved(flip)}
+
+
+def _along_lines(shape: Shape, axis: int) -> Shape:
+    return (*(size for index, size in enumerate(shape) if index != axis), shape[axis])
+
+
+@cache
+def _multipliable(fmt: Format, shape: Shape, axis: int) -> Tensor:
+    """Signs, and at the ends of each line two factors whose partial products are exact."""
+    if fmt.kind == "bool":
+        return tensor(fmt, np.arange(math.prod(shape)).reshape(shape) != LENGTH + 1)
+    lines = signs(fmt, random_state(0), _along_lines(shape, axis)).astype(fmt.wide)
+    lines[..., 0] *= 2
+    lines[..., -1] *= 3 if fmt.is_integral else 1.5 if fmt.precision > 1 else 2
+    if fmt.kind == "complex":
+        lines[..., 1] *= 1j
+    return tensor(fmt, np.moveaxis(lines, -1, axis))
+
+
+def _prod_cases(fmt: Format) -> Iterator[Case]:
+    yield from _along_each_axis(_multipliable, named("x", "prod"))(fmt)
+    if fmt.has_zero:
+        zeros = tensor(fmt, [[2, 0, 1, 2], [0, 2, 0, 1]])
+        yield Case("zeros among the factors", {"x": zeros, "dim": 1}, edge=True, rowwise=True)
+
+
+def _prod_gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[str, Any]:
+    is_zero = x.value == 0
+    nonzero = np.where(is_zero, 1, x.value)
+    others = np.where(
+        is_zero.sum(dim, keepdims=True) > is_zero, 0, nonzero.prod(dim, keepdims=True) / nonzero
+    )
+    # Frameworks multiply by the whole product and divide again, or by the products on either side.
+    return {"x": _spread(grad, x, dim) * (others * nonzero) / nonzero}
+
+
+@cache
+def _with_one_peak(fmt: Format, shape: Shape, axis: int, peak: bool) -> Tensor:
+    """Each line has a single largest (or smallest) value, and the first line has it in its last place."""
+    lines = moderate(fmt, _along_lines(shape, axis)).values.copy()
+    if fmt.kind == "bool":
+        lines[...], extreme = not peak, float(peak)
+    elif peak:
+        extreme = 2 * np.abs(lines).max() if not fmt.is_integral else lines.max() + 1
+    else:
+        extreme = -2 * np.abs(lines).max() if fmt.signed else 0 if fmt.has_zero else 0.25
+    places = (-1 - 7 * np.arange(math.prod(lines.shape[:-1]))).reshape(*lines.shape[:-1], 1) % shape[axis]
+    np.put_along_axis(lines, places, extreme, -1)
+    return tensor(fmt, np.moveaxis(lines, -1, axis))
+
+
+_EVERY_KIND = ("signed zeros", "extremes", "subnormals", "non-finite")
+
+
+def _extremum(name: str, ufunc: np.ufunc) -> Op:
+    def gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[str, Bounded]:
+        return {"x": masked(_spread(grad, x, dim), x.value == ufunc.reduce(x.value, dim, keepdims=True))}
+
+    return Op(
+        name,
+        calls={**named("x, dim", name), "torch": f"torch.{name}(x, dim).values"},
+        cases=_along_each_axis(partial(_with_one_peak, peak=name == "max"), named("x", name), _EVERY_KIND),
+        reference=lambda x, dim=None: ufunc.reduce(x, dim),
+        gradient=gradient,
+    )
+
+
+def _norm_cases(fmt: Format) -> Iterator[Case]:
+    # A subnormal's square underflows in every implementation.
+    yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, ("signed zeros", "non-finite"))(
+        fmt
+    )
+    yield from _long_sums(fmt, several_axes=False)
+    yield from _too_large_to_add_up(fmt)
+
+
+def _norm(x: Any, dim: Axis = None) -> Any:
+    size = np.abs(x)
+    return np.sqrt((size * size).sum(dim))
+
+
+def _sort_gradient(grad: Bounded, x: Bounded, dim: int) -> dict[str, Bounded]:
+    ranks = x.value.argsort(dim, kind="stable").argsort(dim)
+    return {"x": grad.moved(lambda array: np.take_along_axis(array, ranks, dim))}
+
+
+_WHOLE_NORM = named("x", "norm", jax="linalg.norm", paddle="linalg.norm")
+
+OPS = [
+    Op(
+        "sum",
+        calls=named("x, dim", "sum"),
+        cases=_sum_cases,
+        reference=lambda x, dim=None, dtype=None: x.sum(dim),
+        gradient=lambda grad, x, dim=None: {"x": _spread(grad, x, dim)},
+        result=_widened,
+    ),
+    Op(
+        "prod",
+        calls=named("x, dim", "prod"),
+        cases=_prod_cases,
+        reference=lambda x, dim=None: x.prod(dim),
+        gradient=_prod_gradient,
+        result=_widened,
+    ),
+    Op(
+        "mean",
+        calls=named("x, dim", "mean"),
+        cases=_mean_cases,
+        reference=lambda x, dim=None, dtype=None: x.mean(dim),
+        gradient=lambda grad, x, dim=None: {
+            "x": _spread(grad, x, dim) * (1 / (x.value.size / grad.value.size))
+        },
+        result=floating_dtype,
+        accuracy="stepwise",
+    ),
+    _extremum("max", np.maximum),
+    _extremum("min", np.minimum),
+    Op(
+        "argmax",
+        calls=named("x, dim", "argmax"),
+        cases=_along_each_axis(partial(_with_one_peak, peak=True), named("x", "argmax"), _EVERY_KIND),
+        reference=lambda x, dim=None: x.argmax(dim),
+        result=always("int64"),
+    ),
+    Op(
+        "cumsum",
+        calls=named("x, dim", "cumsum"),
+        cases=_cumsum_cases,
+        reference=lambda x, dim, dtype=None: x.cumsum(dim),
+        gradient=_cumsum_gradient,
+        result=_widened,
+    ),
+    Op(
+        "norm",
+        calls={
+            **named("x, axis=dim", "linalg.norm"),
+            "torch": "torch.norm(x, dim=dim)",
+        },
+        cases=_norm_cases,
+        reference=_norm,
+        gradient=lambda grad, x, dim=None: {"x": _spread(grad / _norm(x, dim), x, dim) * np.conjugate(x)},
+        result=lambda fmt, framework: floating_dtype(fmt.part, framework),
+        accuracy="stepwise",
+    ),
+    Op(
+        "sort",
+        calls={
+            **named("x, axis=dim, stable=True", "sort"),
+            "torch": "torch.sort(x, dim=dim, stable=True).values",
+        },
+        cases=_along_each_axis(lambda fmt, shape, axis: moderate(fmt, shape, seed=4), specials=_EVERY_KIND),
+        reference=lambda x, dim: np.sort(x, dim),
+        gradient=_sort_gradient,
+    ),
+]

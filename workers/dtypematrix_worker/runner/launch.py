@@ -1,0 +1,20 @@
+"""The script that starts the runner in another interpreter: python launch.py FRAMEWORK fork|single"""
+
+import sys
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 9):  # noqa: UP036
+        sys.exit("the runner needs Python 3.9 or newer")
+
+    import importlib.util
+    import os
+
+    # Putting the parent folder on the path would expose the agent's own packages, NumPy among them.
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    spec = importlib.util.spec_from_file_location("dtypematrix_runner", os.path.join(here, "__init__.py"))
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+    importlib.import_module("dtypematrix_runner.host").main(sys.argv[1], sys.argv[2] == "fork")

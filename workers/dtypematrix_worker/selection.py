@@ -1,0 +1,110 @@
+"""Which cells a run covers."""
+
+import re
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from dtypematrix.errors import BadInput, BadName
+from dtypematrix.names.dtypes import resolve_dtype
+from dtypematrix.names.frameworks import Mode, resolve_mode
+from dtypematrix.names.ops import resolve_op
+from dtypematrix.report import Result
+from dtypematrix_worker.attempts import Prober
+from dtypematrix_worker.cells import cell_of, probe_cell
+from dtypematrix_worker.custom import load_probes
+from dtypematrix_worker.formats import FORMATS
+from dtypematrix_worker.op import Op
+from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.runner.adapters import ADAPTERS
+from dtypematrix_worker.verdict import Cell
+
+
+@dataclass(frozen=True)
+class Task:
+    """Cells of one op, which one runner probes in turn."""
+
+    cells: Sequence[Cell]
+    probe: Callable[[Prober, Cell], Result]
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: Sequence[str] = ()
+    dtypes: Sequence[str] = tuple(FORMATS)
+    modes: Sequence[Mode] = ("forward",)
+    full: bool = False
+    # This shard, counted from 1, and how many there are.
+    shard: tuple[int, int] = (1, 1)
+    custom: Mapping[str, Op] = field(default_factory=dict)
+    # Folders from which the runner may import the custom ops' kernels.
+    paths: Sequence[str] = ()
+
+    @property
+    def records(self) -> dict[str, Op]:
+        return {**CORE, **self.custom}
+
+    def is_in_shard(self, op: str) -> bool:
+        # By name, so that hosts agree on it whatever else they have selected.
+        return zlib.crc32(op.encode()) % self.shard[1] + 1 == self.shard[0]
+
+
+def _listed(values: Sequence[str]) -> list[str]:
+    return [each for value in values for each in value.split(",") if each.strip()]
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise BadInput(f"--shard {text!r} should be I/N with I from 1 to N, such as 1/4.")
+    return int(found[1]), int(found[2])
+
+
+def select(
+    ops: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    modes: Sequence[str] = (),
+    *,
+    full: bool = False,
+    shard: str = "1/1",
+    probes: Sequence[Path] = (),
+) -> Selection:
+    """Understand what was typed, as far as that can be done without the framework."""
+    selection = Selection(
+        ops=_listed(ops),
+        dtypes=list(dict.fromkeys(map(resolve_dtype, _listed(dtypes)))) or tuple(FORMATS),
+        modes=list(dict.fromkeys(map(resolve_mode, _listed(modes)))) or ("forward",),
+        full=full,
+        shard=_shard(shard),
+        custom=load_probes(probes),
+        paths=[str(path.resolve().parent) for path in probes],
+    )
+    if not full:
+        chosen_ops(selection, [])
+    return selection
+
+
+def chosen_ops(selection: Selection, catalogue: Sequence[str]) -> list[str]:
+    every = list(dict.fromkeys([*selection.records, *catalogue]))
+    try:
+        asked = {resolve_op(name, every) for name in selection.ops}
+    except BadName as error:
+        hint = "" if selection.full else " Ops outside the core suite need --suite full."
+        raise BadName(f"{error}{hint}", error.choices) from None
+    return [name for name in every if (not asked or name in asked) and selection.is_in_shard(name)]
+
+
+def _probe(op: Op, prober: Prober, cell: Cell) -> Result:
+    return probe_cell(prober, op, cell.dtype, cell.mode)
+
+
+def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> list[Task]:
+    ops = [selection.records[name] for name in names if name in selection.records]
+    return [
+        Task([cell_of(op, dtype, mode) for dtype in selection.dtypes], partial(_probe, op))
+        for mode in selection.modes
+        for op in ops
+        if op.has(framework, mode) and mode in ADAPTERS[framework].programs
+    ]

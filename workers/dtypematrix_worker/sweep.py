@@ -1,0 +1,119 @@
+"""Probing a selection of cells on one device, with as many runners as suit it."""
+
+import os
+import queue
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from dtypematrix.errors import BadInput, Unavailable
+from dtypematrix.report import FORMAT, Environment, Report, Result
+from dtypematrix_worker.attempts import Prober
+from dtypematrix_worker.messages import tidy
+from dtypematrix_worker.selection import Selection, Task, chosen_ops, record_tasks
+from dtypematrix_worker.supervisor import ImportFailed, Runner
+from dtypematrix_worker.targets import Target, environment_in, environment_of, opened
+
+# Judging happens in this process, which cannot keep more runners busy than this.
+_MOST_RUNNERS = 4
+_CASE_SECONDS = 30
+_COMPILE_SECONDS = 300
+
+# Called with the number of cells done, and of all cells.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Limits:
+    runners: int | None = None
+    case_seconds: float | None = None
+
+
+def _report(environment: Environment, results: list[Result]) -> Report:
+    return Report(
+        format=FORMAT,
+        id=uuid.uuid4(),
+        finished_at=datetime.now(UTC),
+        environment=environment,
+        results=results,
+    )
+
+
+def _tasks(selection: Selection, runner: Runner) -> list[Task]:
+    framework = runner.host.framework
+    tasks = record_tasks(selection, chosen_ops(selection, []), framework)
+    if not tasks and selection.shard[1] == 1:
+        ops = ", ".join(selection.ops) or "any op"
+        raise BadInput(f"There is no {' or '.join(selection.modes)} probe of {ops} for {framework}.")
+    return tasks
+
+
+def _run_all(
+    tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, progress: Progress
+) -> list[Result]:
+    idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+    for runner in runners:
+        idle.put(runner)
+    total, done = sum(len(task.cells) for task in tasks), list[None]()
+    failures: list[str] = []
+
+    def run(task: Task) -> list[Result]:
+        runner, results = idle.get(), []
+        try:
+            for cell in task.cells:
+                seconds = limits.case_seconds or (
+                    _COMPILE_SECONDS if cell.mode == "compile" else _CASE_SECONDS
+                )
+                try:
+                    results.append(
+                        cell.result("unknown", failures[0])
+                        if failures
+                        else task.probe(Prober(runner, seconds), cell)
+                    )
+                except Unavailable as error:
+                    # No new runner will start, so the device is gone. What was measured before still holds.
+                    failures.append(tidy(str(error)))
+                    results.append(cell.result("unknown", failures[0]))
+                done.append(None)
+                progress(len(done), total)
+            return results
+        finally:
+            idle.put(runner)
+
+    with ThreadPoolExecutor(len(runners)) as pool:
+        futures = [pool.submit(run, task) for task in tasks]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            runners[0].host.close()
+            raise
+    return [result for future in futures for result in future.result()]
+
+
+def sweep(
+    target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None
+) -> Report:
+    with opened(target, selection.paths) as first:
+        environment, tasks = environment_in(first), _tasks(selection, first)
+        # Runners on one accelerator would compete for its memory, and one's crash could take the others down.
+        wanted = limits.runners or min(os.cpu_count() or 1, _MOST_RUNNERS)
+        count = min(wanted, len(tasks)) if first.host.forks else 1
+        others = [target.runner(first.host, selection.paths) for _ in range(count - 1)]
+        try:
+            return _report(environment, _run_all(tasks, [first, *others], limits, progress))
+        finally:
+            for runner in others:
+                runner.stop()
+
+
+def report_of_a_broken_install(error: ImportFailed, framework: str, selection: Selection) -> Report:
+    """Every cell is unknown, with the import's error as the reason."""
+    failure = error.failure
+    tasks = record_tasks(selection, chosen_ops(selection, []), framework)
+    reason = tidy(f"{framework} cannot be imported: {failure['error']}")
+    results = [cell.result("unknown", reason) for task in tasks for cell in task.cells]
+    return _report(environment_of(framework, failure["version"], failure["cpu"]), results)
