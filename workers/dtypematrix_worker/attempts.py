@@ -59,8 +59,8 @@ def _finding(attempt: Attempt, reply: Message) -> Finding | None:
     message, cause = tidy(reply["error"]), cause_of(reply)
     if cause is Cause.REFUSAL:
         return Finding("unsupported", message)
-    if cause is Cause.HOST:
-        return Finding("unknown", message)
+    if cause in (Cause.HOST, Cause.INPUT):
+        return Finding("unknown", message, dropped=cause is Cause.INPUT)
     if reply["stage"] == "setup":
         return Finding("unknown", f"the input could not be built: {message}", dropped=True)
     return (
@@ -78,11 +78,11 @@ class Prober:
     def once(self, job: Message) -> Message:
         return self.runner.run([job], self.timeout, trace=True)[0]
 
-    def findings(self, attempts: Sequence[Attempt]) -> list[Finding]:
-        """One for each of a cell's cases."""
-        findings: list[Finding] = []
-        hangs = 0
+    def findings(self, attempts: Sequence[Attempt], in_hand: Sequence[Message] = ()) -> list[Finding]:
+        """One for each of a cell's cases. `in_hand` holds the replies of any that have been run already."""
         self._refusals.clear()
+        findings = [self._settled(each, reply) for each, reply in zip(attempts, in_hand, strict=False)]
+        hangs = 0
         while len(findings) < len(attempts) and hangs < _HANGS_PER_CELL:
             waiting = attempts[len(findings) :]
             replies = self.runner.run([each.job for each in waiting], self.timeout)

@@ -123,7 +123,11 @@ class Bounded(NDArrayOperatorsMixin):
         return self._accumulated(lambda array: array.cumsum(axis), self._terms(axis))
 
     def erf(self) -> "Bounded":
-        value = np.vectorize(math.erf, otypes=[float])(self.value)
+        value = np.vectorize(math.erf, otypes=[float])(self.value.real)
+        if self.value.dtype.kind == "c":
+            value = value * complex(
+                np.nan
+            )  # We have no complex erf, and NaN leaves a complex result unchecked.
         # Its approximations promise an absolute error, and its slope is at most 2 / sqrt(pi).
         own = _LIBRARY_ERROR * self.arithmetic.working_eps
         return self.arithmetic.rounded(value, self.error * 2 / math.sqrt(math.pi) + own)
@@ -144,9 +148,7 @@ class Bounded(NDArrayOperatorsMixin):
 
 
 def _exact_where(is_exact: Array, result: Bounded) -> Bounded:
-    # Rounding to the format at the end is all that is left, unless later steps would round in between.
-    keep = is_exact & (not result.arithmetic.stepwise)
-    return Bounded(result.value, np.where(keep, 0, result.error), result.arithmetic)
+    return Bounded(result.value, np.where(is_exact, 0, result.error), result.arithmetic)
 
 
 def _function_of_one(ufunc: np.ufunc, value: Array, x: Bounded) -> Bounded:

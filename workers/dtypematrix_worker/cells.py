@@ -16,6 +16,7 @@ from dtypematrix_worker.judge import Finding, judge
 from dtypematrix_worker.messages import tidy
 from dtypematrix_worker.op import Op
 from dtypematrix_worker.runner.channel import Message
+from dtypematrix_worker.supervisor import Runner
 from dtypematrix_worker.verdict import Cell, Outcome, verdict
 
 # Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
@@ -32,6 +33,8 @@ def _assess(trial: Trial, reply: Message) -> Finding:
     except Exception as error:
         # Most likely a reference of the user's own. Whoever's it is, it is not the op's fault.
         return Finding("unknown", tidy(f"the reference failed: {type(error).__name__}: {error}"))
+    if trial.mode == "backward" and trial.format.is_integral:
+        return Finding("unknown", "it ran, but an integer has no gradient to check against")
     if finding.status == "incorrect" and trial.format.packed:
         return Finding("unknown", "it ran, but what it should do with packed pairs is not defined")
     return finding
@@ -87,14 +90,20 @@ def planned_trials(op: Op, dtype: str, framework: str, mode: Mode) -> list[Trial
         raise BadInput(f"The cases of {op.name} in {dtype} could not be made: {error!r}") from error
 
 
-def probe_cell(prober: Prober, op: Op, dtype: str, mode: Mode) -> Result:
-    runner, cell = prober.runner, cell_of(op, dtype, mode)
+def absent_dtype(runner: Runner, cell: Cell) -> Result | None:
     runner.start()
+    if cell.dtype in runner.opened["dtypes"]:
+        return None
+    return cell.result("unsupported", f"this version of {runner.host.framework} has no {cell.dtype} dtype")
+
+
+def probe_cell(op: Op, prober: Prober, cell: Cell) -> Result:
+    runner = prober.runner
+    if absent := absent_dtype(runner, cell):
+        return absent
     present = set(runner.opened["dtypes"])
-    if dtype not in present:
-        return cell.result("unsupported", f"this version of {runner.host.framework} has no {dtype} dtype")
     try:
-        planned = planned_trials(op, dtype, runner.host.framework, mode)
+        planned = planned_trials(op, cell.dtype, runner.host.framework, cell.mode)
     except BadInput as error:
         return cell.result("unknown", tidy(str(error)))
     trials = [each for each in planned if each.case.dtypes <= present]

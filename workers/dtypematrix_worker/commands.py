@@ -67,3 +67,25 @@ def probe(
         op or (), dtype or (), mode or (), full=suite is Suite.full, shard=shard, probes=probes or ()
     )
     probe_and_deliver(selection, framework, python, device, Limits(runners, timeout), out, upload)
+
+
+@commands.command()
+def repro(
+    op: str,
+    dtype: str,
+    case: Annotated[str | None, typer.Option(help="The case's name. Leave it out to list them.")] = None,
+    framework: Framework = None,
+    mode: Annotated[str, typer.Option(help="forward, backward or compile.")] = "forward",
+    python: Python = None,
+    device: DeviceName = "auto",
+    probes: ProbeFiles = None,
+    timeout: Timeout = None,
+) -> None:
+    """Print a standalone script for one case, cut down to the input that fails on this machine."""
+    from dtypematrix_worker.repro import Place, script_for
+    from dtypematrix_worker.selection import select
+    from dtypematrix_worker.sweep import Limits
+
+    selection = select([op], [dtype], [mode], full=True, probes=probes or ())
+    place = Place(selection.framework(framework), python, device, Limits(case_seconds=timeout))
+    print(script_for(selection, case, place), end="")

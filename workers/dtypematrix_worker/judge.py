@@ -29,6 +29,9 @@ class Finding:
     dropped: bool = False
     # The output, and the index in it, of the first wrong element. For a crash, the row that causes it.
     where: tuple[int, tuple[int, ...]] | None = None
+    # For the catalogue: what checked the values, and whether the call may have reached no kernel.
+    reference: str | None = None
+    shortcut: bool = False
 
 
 def _mismatch(trial: Trial, what: str, expected: object, observed: object) -> Finding:
@@ -136,6 +139,5 @@ def judge(trial: Trial, outputs: Sequence[Mapping[str, Any]]) -> Finding:
         proves_nothing &= proves_little(expected, observed, fmt, case)
     if proves_nothing:
         return Finding(
-            "unknown", f"it ran, but in {trial.format} the right result is too loosely defined to check"
-        )
+            "unknown", f"it ran, but in {trial.format} the right result is too loosely defined to check", dropped=True)
     return Finding("supported", traits=traits)

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from dtypematrix.errors import BadName
 from dtypematrix.names.ops import core_op
@@ -27,18 +28,22 @@ _HOST_FAULT_TYPES = {"MemoryError", "OutOfMemoryError", "ImportError", "SystemEx
 # The device cannot hold a tensor of the dtype at all.
 _NO_SUCH_DTYPE = _any_of(
     r"does not have support for that dtype|doesn't support float64|Required aspect fp64",
-    r"is not supported on (MPS|TPU)|INVALID_ARGUMENT.*F6E|Invalid XLA PrimitiveType",
+    r"is not supported on (MPS|TPU)|INVALID_ARGUMENT.*(F6E|Unknown NumPy dtype)|Invalid XLA PrimitiveType",
 )
 _NO_KERNEL = _any_of(
     _NO_SUCH_DTYPE.pattern,
     r"not implemented for '|Could not run 'aten::|Low precision dtypes not supported|Promotion for",
     r"not currently implemented for the (MPS|XPU) device",
     r"_scaled_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
+    r"Jiterator is only supported on|of floating point (and complex )?dtype can require gradients",
+    r"Expected a floating point or complex tensor|requires a complex-valued input",
     r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED|does not differentiate this dtype",
     r"translation rule for primitive .* not found",
     r"\(NotFound\) The kernel.* is not registered",
     r"module '(torch|jax|paddle)[\w.]*' has no attribute",
 )
+# About a value that we passed. A control in a float dtype would accept it, and so make it look like a refusal.
+_BAD_VALUE = _any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
 _KERNEL_NAME = re.compile(r"\"(\w+)\" not implemented for|Could not run 'aten::([\w.]+)'|of kernel `(\w+)`")
 
 _PATH = re.compile(
@@ -55,10 +60,12 @@ _BOILERPLATE = re.compile(
 class Cause(Enum):
     REFUSAL = auto()
     HOST = auto()
+    INPUT = auto()
     # Only a control can tell whether it is about the dtype.
     UNCLEAR = auto()
 
 
+@lru_cache(maxsize=4096)
 def is_host_fault(text: str) -> bool:
     return bool(_HOST_FAULT.search(text))
 
@@ -67,6 +74,8 @@ def cause_of(reply: Message) -> Cause:
     message = reply["error"]
     if _HOST_FAULT_TYPES & set(reply["types"]) or is_host_fault(message):
         return Cause.HOST
+    if _BAD_VALUE.search(message):
+        return Cause.INPUT
     # While we build inputs or read outputs, a missing kernel is not the op's.
     if (_NO_KERNEL if reply["stage"] == "call" else _NO_SUCH_DTYPE).search(message):
         return Cause.REFUSAL
@@ -80,6 +89,7 @@ def without_paths(text: str) -> str:
     )
 
 
+@lru_cache(maxsize=4096)
 def tidy(message: str) -> str:
     """The message without paths, addresses or boilerplate, so that it is private and the same on every run."""
     message = re.sub(r"^(\w+): \s+", r"\1: ", message)
@@ -88,6 +98,7 @@ def tidy(message: str) -> str:
     return text if len(text) <= _KEPT_LENGTH else text[: _KEPT_LENGTH - 3] + "..."
 
 
+@lru_cache(maxsize=4096)
 def blocker(message: str, op: str) -> str | None:
     """The other op whose kernel the message says is missing."""
     if found := _KERNEL_NAME.search(message):

@@ -13,8 +13,6 @@ from dtypematrix.cli import terminal
 from dtypematrix.cli.upload import send
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput, DtypematrixError
-from dtypematrix.names.frameworks import resolve_framework
-from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import clean
 from dtypematrix.report import Report
 from dtypematrix_worker import table
@@ -72,9 +70,7 @@ def probe_and_deliver(
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)
     )  # So that the runners are stopped too.
-    framework = resolve_framework(
-        framework or next(filter(None, map(framework_of_op, selection.ops)), "torch")
-    )
+    framework = selection.framework(framework)
     if out is not None and not (
         out.parent.is_dir() and os.access(out if out.exists() else out.parent, os.W_OK)
     ):

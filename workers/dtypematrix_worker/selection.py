@@ -9,9 +9,10 @@ from pathlib import Path
 
 from dtypematrix.errors import BadInput, BadName
 from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.frameworks import Mode, resolve_mode
-from dtypematrix.names.ops import resolve_op
+from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
+from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.report import Result
+from dtypematrix_worker import catalogue
 from dtypematrix_worker.attempts import Prober
 from dtypematrix_worker.cells import cell_of, probe_cell
 from dtypematrix_worker.custom import load_probes
@@ -45,6 +46,12 @@ class Selection:
     @property
     def records(self) -> dict[str, Op]:
         return {**CORE, **self.custom}
+
+    def framework(self, asked: str | None) -> str:
+        name = resolve_framework(asked or next(filter(None, map(framework_of_op, self.ops)), "torch"))
+        if name not in ADAPTERS:
+            raise BadName(f"{name} cannot be probed. Choose one of: {', '.join(ADAPTERS)}.", ADAPTERS)
+        return name
 
     def is_in_shard(self, op: str) -> bool:
         # By name, so that hosts agree on it whatever else they have selected.
@@ -86,8 +93,8 @@ def select(
     return selection
 
 
-def chosen_ops(selection: Selection, catalogue: Sequence[str]) -> list[str]:
-    every = list(dict.fromkeys([*selection.records, *catalogue]))
+def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
+    every = list(dict.fromkeys([*selection.records, *entries]))
     try:
         asked = {resolve_op(name, every) for name in selection.ops}
     except BadName as error:
@@ -96,15 +103,27 @@ def chosen_ops(selection: Selection, catalogue: Sequence[str]) -> list[str]:
     return [name for name in every if (not asked or name in asked) and selection.is_in_shard(name)]
 
 
-def _probe(op: Op, prober: Prober, cell: Cell) -> Result:
-    return probe_cell(prober, op, cell.dtype, cell.mode)
-
-
 def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> list[Task]:
     ops = [selection.records[name] for name in names if name in selection.records]
     return [
-        Task([cell_of(op, dtype, mode) for dtype in selection.dtypes], partial(_probe, op))
+        Task([cell_of(op, dtype, mode) for dtype in selection.dtypes], partial(probe_cell, op))
         for mode in selection.modes
         for op in ops
         if op.has(framework, mode) and mode in ADAPTERS[framework].programs
+    ]
+
+
+def catalogue_tasks(
+    selection: Selection, names: Sequence[str], entries: Mapping[str, catalogue.Entry]
+) -> list[Task]:
+    if taken := sorted(selection.custom.keys() & entries.keys()):
+        raise BadInput(f"{taken[0]} is the name of an op in torch's catalogue. Try mylib.{taken[0]}.")
+    return [
+        Task(
+            [Cell(name, d, mode, catalogue.REVISION) for d in selection.dtypes],
+            partial(catalogue.probe_entry, entries[name]),
+        )
+        for mode in selection.modes
+        for name in names
+        if name not in selection.records and entries[name].has(mode)
     ]

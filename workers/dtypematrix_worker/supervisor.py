@@ -48,8 +48,8 @@ def _socket_pair() -> tuple[Channel, socket.socket]:
 class Host:
     """A process of the probed Python, with the framework imported. It starts when it is first needed."""
 
-    def __init__(self, python: str, framework: str, *, forks: bool, preload: Sequence[str] = ()) -> None:
-        self.python, self.framework, self.preload = python, framework, list(preload)
+    def __init__(self, python: str, framework: str, *, forks: bool, preload: Message | None = None) -> None:
+        self.python, self.framework, self.preload = python, framework, preload or {}
         # macOS's system libraries do not survive a fork.
         self.forks = forks and sys.platform == "linux"
         self.version = ""

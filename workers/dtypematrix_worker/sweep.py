@@ -1,5 +1,6 @@
 """Probing a selection of cells on one device, with as many runners as suit it."""
 
+import itertools
 import os
 import queue
 import uuid
@@ -9,12 +10,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from dtypematrix.errors import BadInput, Unavailable
+from dtypematrix.names.frameworks import Mode
 from dtypematrix.report import FORMAT, Environment, Report, Result
+from dtypematrix_worker import catalogue
 from dtypematrix_worker.attempts import Prober
 from dtypematrix_worker.messages import tidy
-from dtypematrix_worker.selection import Selection, Task, chosen_ops, record_tasks
+from dtypematrix_worker.selection import Selection, Task, catalogue_tasks, chosen_ops, record_tasks
 from dtypematrix_worker.supervisor import ImportFailed, Runner
 from dtypematrix_worker.targets import Target, environment_in, environment_of, opened
+from dtypematrix_worker.verdict import Cell
 
 # Judging happens in this process, which cannot keep more runners busy than this.
 _MOST_RUNNERS = 4
@@ -30,6 +34,9 @@ class Limits:
     runners: int | None = None
     case_seconds: float | None = None
 
+    def seconds_for(self, mode: Mode) -> float:
+        return self.case_seconds or (_COMPILE_SECONDS if mode == "compile" else _CASE_SECONDS)
+
 
 def _report(environment: Environment, results: list[Result]) -> Report:
     return Report(
@@ -43,7 +50,9 @@ def _report(environment: Environment, results: list[Result]) -> Report:
 
 def _tasks(selection: Selection, runner: Runner) -> list[Task]:
     framework = runner.host.framework
-    tasks = record_tasks(selection, chosen_ops(selection, []), framework)
+    entries = catalogue.entries(runner) if selection.full else {}
+    names = chosen_ops(selection, list(entries))
+    tasks = record_tasks(selection, names, framework) + catalogue_tasks(selection, names, entries)
     if not tasks and selection.shard[1] == 1:
         ops = ", ".join(selection.ops) or "any op"
         raise BadInput(f"There is no {' or '.join(selection.modes)} probe of {ops} for {framework}.")
@@ -56,28 +65,24 @@ def _run_all(
     idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
     for runner in runners:
         idle.put(runner)
-    total, done = sum(len(task.cells) for task in tasks), list[None]()
+    total, done = sum(len(task.cells) for task in tasks), itertools.count(1)
     failures: list[str] = []
+
+    def probe(task: Task, cell: Cell, runner: Runner) -> Result:
+        if not failures:
+            try:
+                return task.probe(Prober(runner, limits.seconds_for(cell.mode)), cell)
+            except Unavailable as error:
+                # No new runner will start, so the device is gone. What was measured before still holds.
+                failures.append(tidy(str(error)))
+        return cell.result("unknown", failures[0])
 
     def run(task: Task) -> list[Result]:
         runner, results = idle.get(), []
         try:
             for cell in task.cells:
-                seconds = limits.case_seconds or (
-                    _COMPILE_SECONDS if cell.mode == "compile" else _CASE_SECONDS
-                )
-                try:
-                    results.append(
-                        cell.result("unknown", failures[0])
-                        if failures
-                        else task.probe(Prober(runner, seconds), cell)
-                    )
-                except Unavailable as error:
-                    # No new runner will start, so the device is gone. What was measured before still holds.
-                    failures.append(tidy(str(error)))
-                    results.append(cell.result("unknown", failures[0]))
-                done.append(None)
-                progress(len(done), total)
+                results.append(probe(task, cell, runner))
+                progress(next(done), total)
             return results
         finally:
             idle.put(runner)
@@ -97,7 +102,9 @@ def _run_all(
 def sweep(
     target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None
 ) -> Report:
-    with opened(target, selection.paths) as first:
+    if selection.full and target.framework != "torch":
+        raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
+    with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:
         environment, tasks = environment_in(first), _tasks(selection, first)
         # Runners on one accelerator would compete for its memory, and one's crash could take the others down.
         wanted = limits.runners or min(os.cpu_count() or 1, _MOST_RUNNERS)

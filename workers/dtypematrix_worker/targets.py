@@ -7,14 +7,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dtypematrix.errors import BadName, Unavailable
+from dtypematrix.errors import Unavailable
 from dtypematrix.names.devices import LISTED, Device, DeviceNames, device_model
-from dtypematrix.names.frameworks import resolve_framework
 from dtypematrix.names.spelling import clean
 from dtypematrix.report import Environment
 from dtypematrix_worker.formats import FORMATS
 from dtypematrix_worker.messages import without_paths
-from dtypematrix_worker.runner.adapters import ADAPTERS
 from dtypematrix_worker.runner.channel import Message
 from dtypematrix_worker.supervisor import Host, Runner
 
@@ -32,7 +30,7 @@ class Target:
         opening = {"do": "open", "backend": self.backend, "index": self.index, "dtypes": [*FORMATS]}
         return Runner(host, {**opening, "paths": list(paths)})
 
-    def host(self, preload: Sequence[str] = ()) -> Host:
+    def host(self, preload: Message | None = None) -> Host:
         # A process that has initialised an accelerator must never fork.
         return Host(self.python, self.framework, forks=self.backend == "cpu", preload=preload)
 
@@ -48,7 +46,7 @@ def environment_of(framework: str, version: str, identity: Message) -> Environme
 
 
 @contextmanager
-def opened(target: Target, paths: Sequence[str] = (), preload: Sequence[str] = ()) -> Iterator[Runner]:
+def opened(target: Target, paths: Sequence[str] = (), preload: Message | None = None) -> Iterator[Runner]:
     with closing(target.host(preload)) as host:
         runner = target.runner(host, paths)
         try:
@@ -77,9 +75,7 @@ def choose(accelerators: Sequence[tuple[Device, int]], asked: str) -> list[tuple
 
 
 def find_targets(python: str | None, framework: str, device: str = "auto") -> list[Target]:
-    python, framework, asked = python or sys.executable, resolve_framework(framework), clean(device)
-    if framework not in ADAPTERS:
-        raise BadName(f"{framework} cannot be probed. Choose one of: {', '.join(ADAPTERS)}.", ADAPTERS)
+    python, asked = python or sys.executable, clean(device)
     if re.fullmatch(r"cpu(:0)?", asked):
         return [Target(python, framework)]
     with closing(Host(python, framework, forks=False)) as host:

@@ -63,7 +63,7 @@ def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
     return "supported", None
 
 
-def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str) -> Result:
+def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> Result:
     ordinary = [each for each in outcomes if not each.edge]
     status, reason = _status(ordinary)
     refused = _with_status(ordinary, "unsupported") if status in ("unsupported", "partial") else []

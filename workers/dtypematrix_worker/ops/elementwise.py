@@ -31,6 +31,9 @@ def _rounded_correctly_at_the_edge(cases: Cases) -> Cases:
             yield case
             if fmt.kind == "float" and case.name in ("many values", "every input", "every pair"):
                 yield replace(case, name="correct rounding", accuracy="exact")
+            if fmt.kind == "float" and case.name == "broadcast row":
+                name = "correct rounding, broadcast"
+                yield replace(case, name=name, edge=True, accuracy="exact", modes=NOT_BACKWARD)
 
     return with_exact_case
 
@@ -202,7 +205,7 @@ OPS = [
         reference=lambda x, y: x / y,
         gradient=lambda grad, x, y: {"x": grad / y, "y": -grad * x / (y * y)},
         result=floating_dtype,
-        accuracy="working",
+        accuracy="stepwise",
     ),
     Op(
         "scale",
@@ -276,7 +279,7 @@ OPS = [
         reference=lambda x: np.sqrt(x),
         gradient=lambda grad, x: {"x": grad / (2 * np.sqrt(x))},
         result=floating_dtype,
-        accuracy="working",
+        accuracy="stepwise",
     ),
     Op(
         "where",

@@ -51,10 +51,13 @@ def _dtype_argument_cases(fmt: Format, method: str) -> Iterator[Case]:
 
 
 def _to_mkldnn_cases(fmt: Format) -> Iterator[Case]:
-    yield Case("matrix", {"x": moderate(fmt, MATRIX)})
-    yield Case("transposed", {"x": moderate(fmt, MATRIX).transposed()})
+    x = moderate(fmt, MATRIX)
+    yield Case("matrix", {"x": x}, modes=NOT_BACKWARD)
+    yield Case("transposed", {"x": x.transposed()}, modes=NOT_BACKWARD)
     yield Case("special values", {"x": awkward(fmt)}, edge=True, modes=NOT_BACKWARD)
-    yield from _dtype_argument_cases(fmt, "to_mkldnn")
+    yield from (replace(case, modes=NOT_BACKWARD) for case in _dtype_argument_cases(fmt, "to_mkldnn"))
+    # The gradient that it is given has to be an mkldnn tensor too, and to_dense makes one.
+    yield Case("matrix", {"x": x}, calls={"torch": "x.to_mkldnn().to_dense()"}, modes=["backward"])
 
 
 def _to_dense_cases(fmt: Format) -> Iterator[Case]:
@@ -65,7 +68,8 @@ def _to_dense_cases(fmt: Format) -> Iterator[Case]:
     )
     for case in _dtype_argument_cases(fmt, "to_dense"):
         yield replace(case, name=f"mkldnn, {case.name}", prepare=in_mkldnn)
-    # The gradient of a sparse tensor is sparse too, with its own rules for the places that are not stored.
+    # With nothing but stored values, no rule for the gradient of the others comes into it.
+    yield Case("sparse COO", {"x": x}, prepare="x = x.to_sparse()", modes=["backward"])
     for layout, prepare in _SPARSE.items():
         sparse = Case(
             f"sparse {layout}", {"x": x}, prepare=prepare, reference=_with_a_zero_column, modes=NOT_BACKWARD

@@ -16,6 +16,22 @@ from numpy.typing import NDArray
 
 from .channel import Message
 
+NUMPY_DTYPES = frozenset(
+    [
+        "bool",
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "float16",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+    ]
+)
+
 
 class Adapter(ABC):
     name: ClassVar[str]
@@ -24,18 +40,29 @@ class Adapter(ABC):
     variables: ClassVar[dict[str, str | None]] = {}
     # The first lines of a script. Calls are written in terms of what these import.
     preamble: ClassVar[str]
-    # How to ask for a device in a script, given its {backend} and {index}.
-    choose_device: ClassVar[str]
     # For each mode, statements that set `result` from a {call} on the tensors called {names}, and `grad`.
     programs: ClassVar[dict[str, str]]
     dtype_source: ClassVar[str]
-    # Expressions for a script: a flat tensor from {values} or from {bits} of a {carrier} dtype, the same
-    # {tensor} with other axes, and a result as a flat list of values or of bytes.
+    # For scripts. A tensor in one of the plain dtypes is written as its values, and any other as its bits in a
+    # {carrier} dtype: a flat list of {numbers}, then {shaped}, then perhaps permuted.
+    plain_dtypes: ClassVar[frozenset[str]] = NUMPY_DTYPES
     from_values: ClassVar[str]
     from_bits: ClassVar[str]
-    permuted: ClassVar[str]
+    permuted: ClassVar[str] = "{tensor}.transpose({axes})"
+    # `result` as a flat list, if its dtype is plain and if not; and a statement to make a tensor of it.
     to_values: ClassVar[str]
-    to_bytes: ClassVar[str]
+    narrow_to_values: ClassVar[str]
+    as_tensor: ClassVar[str] = ""
+
+    @staticmethod
+    @abstractmethod
+    def device_source(backend: str) -> str:
+        """A script's line that selects the device."""
+
+    @staticmethod
+    @abstractmethod
+    def has_strides(dtype: str) -> bool:
+        """Whether a tensor of this dtype reaches the op with its layout."""
 
     def __init__(self) -> None:
         self._globals: dict[str, Any] = {}
@@ -66,7 +93,7 @@ class Adapter(ABC):
         self.synchronise()
         return None
 
-    def preload(self, features: list[str]) -> None:  # noqa: B027
+    def preload(self, features: Message) -> None:  # noqa: B027
         """Import what sessions will need, once, before they are forked."""
 
     def catalogue(self, job: Message, enter: Callable[[str], None]) -> Message:

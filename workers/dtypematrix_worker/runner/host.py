@@ -12,6 +12,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import traceback
 
 from .adapter import Adapter
@@ -28,6 +29,15 @@ def _import_failure(kind: type[Adapter], error: BaseException) -> Message:
         with contextlib.suppress(Exception):
             failure.update(version=importlib.metadata.version(kind.distribution), cpu=cpu_identity())
     return failure
+
+
+def _borrow(name: str, path: str) -> None:
+    """Load a module from the agent's own install, if this interpreter has none."""
+    if name not in sys.modules and importlib.util.find_spec(name) is None:
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec and spec.loader:
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
 
 
 def _serve(adapter: Adapter, descriptor: int, log: int) -> None:
@@ -74,6 +84,8 @@ def main(framework: str, forks: bool) -> None:
                 channel.send({"exit": _end(request["end"])})
                 continue
             descriptors = socket.recv_fds(control, 1, 2)[1]
+            for name, path in request["preload"].get("lend", {}).items():
+                _borrow(name, path)
             adapter.preload(request["preload"])
             pid = os.fork() if forks else 0
             if not pid:

@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .adapter import Adapter, array_wire, host_array, laid_out
+from .adapter import NUMPY_DTYPES, Adapter, array_wire, host_array, laid_out
 from .channel import Message
 from .identity import cpu_identity, driver_details, flags
 
 _ACCELERATORS = ("cuda", "rocm", "tpu")
+# Nearly every call compiles a program, and JAX keeps them all.
+_CALLS_BETWEEN_CLEARING = 500
 
 
 def jax_identity(device: Any, backend: str) -> Message:
@@ -38,7 +40,6 @@ class JaxAdapter(Adapter):
         "jax.config.update('jax_enable_x64', True)\n"
         "jax.config.update('jax_default_matmul_precision', 'highest')"
     )
-    choose_device = "jax.config.update('jax_default_device', jax.devices('{backend}')[0])"
     programs: ClassVar[dict[str, str]] = {
         "forward": "result = {call}",
         # JAX leaves out the conjugations that torch and Paddle apply to complex gradients.
@@ -49,16 +50,24 @@ class JaxAdapter(Adapter):
         "compile": "result = jax.jit(lambda {names}: {call})({names})",
     }
     dtype_source = "jnp.{}"
-    from_values = "jnp.asarray(np.array({values}, {dtype}))"
-    from_bits = "jnp.asarray(np.array({bits}, np.{carrier}).view({dtype}))"
-    permuted = "{tensor}.transpose({axes})"
-    to_values = "np.asarray({tensor}).ravel().tolist()"
-    to_bytes = "list(np.asarray({tensor}).tobytes())"
+    plain_dtypes = NUMPY_DTYPES | {"bfloat16", "uint16", "uint32", "uint64"}
+    from_values = "jnp.asarray(np.array({numbers}, {dtype}){shaped})"
+    from_bits = "jnp.asarray(np.array({numbers}, np.{carrier}).view({dtype}){shaped})"
+    to_values = narrow_to_values = "np.asarray(result).ravel().tolist()"
+
+    @staticmethod
+    def device_source(backend: str) -> str:
+        return f"jax.config.update('jax_default_device', jax.devices({backend!r})[0])"
+
+    @staticmethod
+    def has_strides(dtype: str) -> bool:
+        return False
 
     def __init__(self) -> None:
         super().__init__()
         self.jax = self._globals["jax"]
         self.device: Any = None
+        self._calls = 0
 
     def version(self) -> str:
         return str(self.jax.__version__)
@@ -98,6 +107,9 @@ class JaxAdapter(Adapter):
         return True
 
     def execute(self, code: CodeType, namespace: dict[str, Any], mode: str) -> str | None:
+        self._calls += 1
+        if self._calls % _CALLS_BETWEEN_CLEARING == 0:
+            self.jax.clear_caches()
         exec(code, namespace)
         self.jax.block_until_ready(namespace["result"])
         return None

@@ -37,18 +37,24 @@ class PaddleAdapter(Adapter):
         "import numpy as np\nimport paddle\nimport paddle.nn.functional as F\n\n"
         f"paddle.set_flags({{'{_FALLBACK_FLAG}': False}})"
     )
-    choose_device = "paddle.set_device('cpu' if '{backend}' == 'cpu' else 'gpu')"
     programs: ClassVar[dict[str, str]] = {
         "forward": "result = {call}",
         "backward": "for each in [{names}]:\n    each.stop_gradient = False\n"
         "result = paddle.grad([{call}], [{names}], [grad])",
     }
     dtype_source = "paddle.{}"
-    from_values = "paddle.to_tensor(np.array({values}, '{name}'))"
-    from_bits = "paddle.to_tensor(np.array({bits}, np.{carrier})).view({dtype})"
-    permuted = "{tensor}.transpose({axes})"
-    to_values = "{tensor}.numpy().ravel().tolist()"
-    to_bytes = "list({tensor}.numpy().tobytes())"
+    from_values = "paddle.to_tensor(np.array({numbers}, '{carrier}'){shaped})"
+    from_bits = "paddle.to_tensor(np.array({numbers}, '{carrier}'){shaped}).view({dtype})"
+    to_values = "result.numpy().ravel().tolist()"
+    narrow_to_values = "result.astype('float64').numpy().ravel().tolist()"
+
+    @staticmethod
+    def device_source(backend: str) -> str:
+        return f"paddle.set_device({'cpu' if backend == 'cpu' else 'gpu'!r})"
+
+    @staticmethod
+    def has_strides(dtype: str) -> bool:
+        return dtype not in _CARRIERS
 
     def __init__(self) -> None:
         super().__init__()

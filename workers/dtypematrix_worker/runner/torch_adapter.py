@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
 from types import CodeType
@@ -9,7 +10,7 @@ from typing import Any, Callable, ClassVar
 
 import numpy as np
 
-from .adapter import Adapter, array_wire, laid_out
+from .adapter import NUMPY_DTYPES, Adapter, array_wire, laid_out
 from .channel import Message
 from .identity import cpu_identity, driver_details, flags, processor_name
 
@@ -63,7 +64,6 @@ class TorchAdapter(Adapter):
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
     preamble = "import torch\nimport torch.nn.functional as F"
-    choose_device = "device = torch.device('{backend}'.replace('rocm', 'cuda'))"
     programs: ClassVar[dict[str, str]] = {
         "forward": "result = {call}",
         "backward": "inputs = [each.requires_grad_() for each in [{names}]]\n"
@@ -71,11 +71,22 @@ class TorchAdapter(Adapter):
         "compile": "result = torch.compile(lambda {names}: {call})({names})",
     }
     dtype_source = "torch.{}"
-    from_values = "torch.tensor({values}, dtype={dtype}, device=device)"
-    from_bits = "torch.tensor({bits}, dtype=torch.{carrier}).view({dtype}).to(device)"
+    plain_dtypes = NUMPY_DTYPES | {"bfloat16"}
+    from_values = "torch.tensor({numbers}, dtype={dtype}, device=device){shaped}"
+    from_bits = "torch.tensor({numbers}, dtype=torch.{carrier}).view({dtype}){shaped}.to(device)"
     permuted = "{tensor}.permute({axes})"
-    to_values = "{tensor}.to_dense().flatten().tolist()"
-    to_bytes = "{tensor}.to_dense().view(torch.uint8).flatten().tolist()"
+    to_values = "result.to_dense().flatten().tolist()"
+    narrow_to_values = to_values
+    as_tensor = "result = torch.as_tensor(result)"
+
+    @staticmethod
+    def device_source(backend: str) -> str:
+        source = f"device = {backend.replace('rocm', 'cuda')!r}"
+        return source + "\ntorch.backends.cudnn.allow_tf32 = False" * (backend == "cuda")
+
+    @staticmethod
+    def has_strides(dtype: str) -> bool:
+        return True
 
     def __init__(self) -> None:
         super().__init__()
@@ -105,8 +116,9 @@ class TorchAdapter(Adapter):
     def open(self, backend: str, index: int) -> Message:
         torch = self.torch
         torch.set_warn_always(True)  # A fallback would otherwise warn only the first time.
-        torch.backends.cuda.matmul.allow_tf32 = False
-        torch.backends.cudnn.allow_tf32 = False
+        # The public switches are locked once torch.testing has been imported.
+        torch._C._set_cublas_allow_tf32(False)
+        torch._C._set_cudnn_allow_tf32(False)
         variant = flags("ATEN_CPU_CAPABILITY", "PYTORCH_MPS_FAST_MATH", "PYTORCH_MPS_PREFER_METAL")
         if backend == "cpu":
             level = torch.backends.cpu.get_cpu_capability().lower()
@@ -125,12 +137,19 @@ class TorchAdapter(Adapter):
         self._globals["device"] = self.device
         return {**identity, "variant": variant}
 
-    def preload(self, features: list[str]) -> None:
-        if "catalogue" in features and self._catalogue is None:
+    def preload(self, features: Message) -> None:
+        if features.get("catalogue"):
+            # If it fails here it fails again in a session, which can report the error.
+            with contextlib.suppress(Exception):
+                self._load_catalogue()
+
+    def _load_catalogue(self) -> Any:
+        if self._catalogue is None:
             self._catalogue = importlib.import_module(".opinfo.service", __package__).Catalogue(self)
+        return self._catalogue
 
     def catalogue(self, job: Message, enter: Callable[[str], None]) -> Message:
-        reply: Message = self._catalogue.handle(job, enter)
+        reply: Message = self._load_catalogue().handle(job, enter)
         return reply
 
     def synchronise(self) -> None:
@@ -157,7 +176,7 @@ class TorchAdapter(Adapter):
         if not isinstance(output, torch.Tensor):
             return array_wire(np.asarray(output))
         tensor, name = output.detach(), str(output.dtype).removeprefix("torch.")
-        if tensor.is_mkldnn:
+        if tensor.layout != torch.strided:
             tensor = tensor.to_dense()
         tensor = tensor.resolve_conj().resolve_neg()
         if tensor.is_complex():
