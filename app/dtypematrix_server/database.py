@@ -37,9 +37,7 @@ def _engine(address: str) -> Engine:
         except ImportError:
             raise MissingExtra("postgres") from None
     if not url or url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
-        raise BadInput(
-            "DTYPEMATRIX_DATABASE_URL must look like sqlite:///FILE or postgresql://USER@HOST/NAME."
-        )
+        raise BadInput("DTYPEMATRIX_DATABASE_URL must look like sqlite:///FILE or postgresql://USER@HOST/NAME.")
     path = Path(url.database).expanduser()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,9 +78,7 @@ class Database:
             with self.write() as connection:
                 command.upgrade(alembic_config(connection), "head")
         except CommandError as error:
-            raise Unavailable(
-                f"A newer release wrote this database; upgrade dtypematrix. ({error})"
-            ) from None
+            raise Unavailable(f"A newer release wrote this database; upgrade dtypematrix. ({error})") from None
         except DBAPIError as error:
             raise Unavailable(f"Cannot open the database {self.engine.url}: {error.orig}") from None
 

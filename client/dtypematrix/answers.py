@@ -106,9 +106,7 @@ def _on_device(measurements: Iterable[Measurement], device: str | None) -> list[
 
 def deciding(measurements: Iterable[Measurement], scope: Scope) -> list[Measurement]:
     """The measurements that decide, latest first. Unknown ones do so only where there are no others."""
-    matching = [
-        m for m in _on_device(measurements, scope.device) if version_matches(m.version, scope.version)
-    ]
+    matching = [m for m in _on_device(measurements, scope.device) if version_matches(m.version, scope.version)]
     candidates = _known(matching) or matching
     version = newest(each.version for each in candidates)
     chosen = [each for each in candidates if each.version == version]

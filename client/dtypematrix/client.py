@@ -99,7 +99,5 @@ class Client:
             raise BadName(problem["detail"], problem["choices"])
         if is_problem and response.status_code in (409, 413, 422):
             raise BadInput(problem["detail"])
-        message = (
-            f"{self.url} answered {response.status_code}: {problem.get('detail', response.reason_phrase)}"
-        )
+        message = f"{self.url} answered {response.status_code}: {problem.get('detail', response.reason_phrase)}"
         raise (_TryAgain if response.status_code in (502, 503, 504) else Unavailable)(message)

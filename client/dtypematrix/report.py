@@ -15,6 +15,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 
@@ -34,6 +35,8 @@ MAX_CASES = 1_000
 MAX_TEXT_LENGTH = 10_000
 MAX_ENTRIES = 100
 
+_STORED = object()
+
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
@@ -42,7 +45,11 @@ def _lower(value: object) -> object:
 def _canonical(function: Callable[[str], str]) -> AfterValidator:
     # A report repeats each name hundreds of times.
     cached = lru_cache(maxsize=4096)(function)
-    return AfterValidator(lambda name: cached(name))
+
+    def resolve(name: str, info: ValidationInfo) -> str:
+        return name if info.context is _STORED else cached(name)
+
+    return AfterValidator(resolve)
 
 
 def _as_entries(value: object) -> object:
@@ -78,9 +85,7 @@ class CaseResult(BaseModel):
 
     name: Label
     status: Annotated[Status, BeforeValidator(_lower)]
-    kind: Literal["ordinary", "edge"] = Field(
-        "ordinary", description="Only ordinary cases decide the status."
-    )
+    kind: Literal["ordinary", "edge"] = Field("ordinary", description="Only ordinary cases decide the status.")
     reason: Text | None = None
     input: Text | None = None
     expected: Text | None = None
@@ -102,6 +107,11 @@ class Result(_Part):
     cases: list[CaseResult] = Field([], max_length=MAX_CASES)
     caveats: list[CaseResult] = Field([], max_length=MAX_CASES)
 
+    @classmethod
+    def from_stored(cls, body: str) -> "Result":
+        """Its names stay as they were stored, even if a later release has made one of them an alias."""
+        return cls.model_validate_json(body, context=_STORED)
+
 
 class Environment(_Part):
     framework: Annotated[Label, _canonical(canonical_framework)]
@@ -109,9 +119,7 @@ class Environment(_Part):
     backend: Annotated[Backend, BeforeValidator(_lower)]
     device_name: Label = Field(description="As the framework reports it.")
     arch: Label
-    variant: Entries = Field(
-        {}, description="Toolkit, runtime and flags. Part of the environment's identity."
-    )
+    variant: Entries = Field({}, description="Toolkit, runtime and flags. Part of the environment's identity.")
     details: Entries = Field({}, description="Driver and system. Not part of its identity.")
 
     @field_validator("version")
@@ -143,9 +151,7 @@ class Report(BaseModel):
     @classmethod
     def _is_readable(cls, number: int) -> int:
         if number > FORMAT:
-            raise ValueError(
-                f"this release reads format {FORMAT}; upgrade dtypematrix to read format {number}"
-            )
+            raise ValueError(f"this release reads format {FORMAT}; upgrade dtypematrix to read format {number}")
         return number
 
     @field_validator("finished_at")

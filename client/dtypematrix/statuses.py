@@ -20,9 +20,7 @@ MEANINGS: dict[AnswerStatus, Meaning] = {
     "supported": Meaning(True, "run", "✓", "every ordinary case ran on the device and was right"),
     "partial": Meaning(False, "run", "◐", "some ordinary cases were refused, and the rest were right"),
     "fallback": Meaning(False, "run", "↓", "right, but the framework ran it on the CPU instead"),
-    "unsupported": Meaning(
-        False, "skip", "·", "every ordinary case was refused, or the op or dtype is absent"
-    ),
+    "unsupported": Meaning(False, "skip", "·", "every ordinary case was refused, or the op or dtype is absent"),
     "incorrect": Meaning(False, "xfail", "✗", "an ordinary case gave a wrong value, shape or dtype"),
     "crash": Meaning(False, "skip", "!", "an ordinary case killed or hung the process"),
     "varies": Meaning(None, "run", "≠", "the matching environments disagree"),

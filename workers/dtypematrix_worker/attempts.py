@@ -38,9 +38,7 @@ def _loss(reply: Message) -> Finding:
         reason = f"killed the process with {signal.Signals(-reply['died']).name}"
     else:
         reason = f"ended the process with status {reply['died']}"
-    if -reply.get("died", 0) in _OUTSIDE_SIGNALS or is_host_fault(
-        reply.get("log") or reply.get("error") or ""
-    ):
+    if -reply.get("died", 0) in _OUTSIDE_SIGNALS or is_host_fault(reply.get("log") or reply.get("error") or ""):
         return Finding("unknown", f"the host stopped it, perhaps for want of memory ({reason})")
     if reply["stage"] not in ("call", None):
         return Finding("unknown", f"building or reading a tensor {reason}", dropped=True)
@@ -63,9 +61,7 @@ def _finding(attempt: Attempt, reply: Message) -> Finding | None:
         return Finding("unknown", message, dropped=cause is Cause.INPUT)
     if reply["stage"] == "setup":
         return Finding("unknown", f"the input could not be built: {message}", dropped=True)
-    return (
-        None if reply["stage"] == "call" else Finding("unknown", f"the result could not be read: {message}")
-    )
+    return None if reply["stage"] == "call" else Finding("unknown", f"the result could not be read: {message}")
 
 
 @dataclass

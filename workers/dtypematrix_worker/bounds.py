@@ -125,9 +125,7 @@ class Bounded(NDArrayOperatorsMixin):
     def erf(self) -> "Bounded":
         value = np.vectorize(math.erf, otypes=[float])(self.value.real)
         if self.value.dtype.kind == "c":
-            value = value * complex(
-                np.nan
-            )  # We have no complex erf, and NaN leaves a complex result unchecked.
+            value = value * complex(np.nan)  # We have no complex erf, and NaN leaves a complex result unchecked.
         # Its approximations promise an absolute error, and its slope is at most 2 / sqrt(pi).
         own = _LIBRARY_ERROR * self.arithmetic.working_eps
         return self.arithmetic.rounded(value, self.error * 2 / math.sqrt(math.pi) + own)

@@ -20,9 +20,9 @@ REVISION = "opinfo.1"
 
 
 def preload() -> Message:
-    """The catalogue imports expecttest, a single file that we lend to interpreters without it."""
-    spec = find_spec("expecttest")
-    return {"catalogue": True, "lend": {"expecttest": spec.origin} if spec else {}}
+    """The catalogue imports two pure-Python packages, which we lend to interpreters without them."""
+    specs = filter(None, map(find_spec, ["expecttest", "packaging"]))
+    return {"catalogue": True, "lend": {spec.name: spec.origin for spec in specs}}
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,10 @@ def probe_entry(entry: Entry, prober: Prober, cell: Cell) -> Result:
         return cell.result("unknown", "the catalogue has no sample of this op that takes this dtype")
     attempts = [entry.attempt(cell, *case) for case in reply["cases"]]
     findings = prober.findings(attempts, reply.get("replies", ()))
-    outcomes = [
-        Outcome(name, each, edge) for (name, edge), each in zip(reply["cases"], findings, strict=True)
-    ]
+    outcomes = [Outcome(name, each, edge) for (name, edge), each in zip(reply["cases"], findings, strict=True)]
     if any(each.finding.status == "unsupported" and not each.edge for each in outcomes):
         # A call that may have reached no kernel must not lift the cell from unsupported to partial.
         outcomes = [Outcome(each.name, each.finding, each.edge or each.finding.shortcut) for each in outcomes]
-    references = Counter(
-        each.finding.reference for each in outcomes if each.finding.reference and not each.edge
-    )
+    references = Counter(each.finding.reference for each in outcomes if each.finding.reference and not each.edge)
     # If any ordinary case had a real reference, name that. "none" sorts before "torch".
     return verdict(cell, outcomes, max(references, default=None))

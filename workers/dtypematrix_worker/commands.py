@@ -14,23 +14,15 @@ class Suite(StrEnum):
     full = "full"
 
 
-Framework = Annotated[
-    str | None, typer.Option(help="torch, jax or paddle. Default: an op's prefix, else torch.")
-]
-Python = Annotated[
-    str | None, typer.Option(help="The interpreter to probe. It needs only the framework and NumPy.")
-]
-DeviceName = Annotated[
-    str, typer.Option(help="cpu, cuda, cuda:1, rocm, xpu, mps, tpu or a model. auto: the best.")
-]
+Framework = Annotated[str | None, typer.Option(help="torch, jax or paddle. Default: an op's prefix, else torch.")]
+Python = Annotated[str | None, typer.Option(help="The interpreter to probe. It needs only the framework and NumPy.")]
+DeviceName = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, rocm, xpu, mps, tpu or a model. auto: the best.")]
 ProbeFiles = Annotated[
     list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A Python file with ops of your own.")
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(
-        min=0.01, max=86400, help="Seconds until a case counts as hung. Default: 30, or 300 to compile."
-    ),
+    typer.Option(min=0.01, max=86400, help="Seconds until a case counts as hung. Default: 30, or 300 to compile."),
 ]
 
 
@@ -44,9 +36,7 @@ def probe(
     ] = Suite.core,
     op: Annotated[list[str] | None, typer.Option(help="Only this op. Repeatable.")] = None,
     dtype: Annotated[list[str] | None, typer.Option(help="Only this dtype. Repeatable.")] = None,
-    mode: Annotated[
-        list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")
-    ] = None,
+    mode: Annotated[list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")] = None,
     shard: Annotated[
         str, typer.Option(help="Only the I-th of N parts of the ops, counted from 1.", metavar="I/N")
     ] = "1/1",
@@ -63,9 +53,7 @@ def probe(
     from dtypematrix_worker.selection import select
     from dtypematrix_worker.sweep import Limits
 
-    selection = select(
-        op or (), dtype or (), mode or (), full=suite is Suite.full, shard=shard, probes=probes or ()
-    )
+    selection = select(op or (), dtype or (), mode or (), full=suite is Suite.full, shard=shard, probes=probes or ())
     probe_and_deliver(selection, framework, python, device, Limits(runners, timeout), out, upload)
 
 

@@ -59,9 +59,7 @@ def matches(expected: Expected, observed: Array, fmt: Format, case: Case) -> Arr
     with np.errstate(all="ignore"):
         if fmt.kind == "complex":
             real = _real_matches(replace(expected, value=expected.value.real), observed.real, fmt.part, case)
-            right = real & _real_matches(
-                replace(expected, value=expected.value.imag), observed.imag, fmt.part, case
-            )
+            right = real & _real_matches(replace(expected, value=expected.value.imag), observed.imag, fmt.part, case)
         else:
             right = _real_matches(expected, observed, fmt, case)
         return np.asarray(right | unchecked(expected, fmt))

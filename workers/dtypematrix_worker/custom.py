@@ -16,9 +16,7 @@ def _ops_in(path: Path) -> list[Op]:
     try:
         found = runpy.run_path(str(path)).get("OPS")
     except Exception as error:
-        lines = [
-            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
-        ]
+        lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else path
         raise BadInput(f"{place}: {type(error).__name__}: {error}") from None
     if not isinstance(found, list | tuple) or not found or not all(isinstance(each, Op) for each in found):
@@ -36,8 +34,6 @@ def load_probes(paths: Sequence[Path]) -> dict[str, Op]:
             if name in ops:
                 raise BadInput(f"{path}: there are two ops called {name}.")
             if not isinstance(op.calls, dict) or not op.calls or op.calls.keys() - ADAPTERS.keys():
-                raise BadInput(
-                    f"{path}: the calls of {name} should map any of {', '.join(ADAPTERS)} to source."
-                )
+                raise BadInput(f"{path}: the calls of {name} should map any of {', '.join(ADAPTERS)} to source.")
             ops[name] = replace(op, name=name)
     return ops

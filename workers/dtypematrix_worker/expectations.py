@@ -54,9 +54,7 @@ class Trial:
     def rows(self, chosen: slice) -> "Trial":
         return replace(self, case=self.case.rows(chosen))
 
-    def expected(
-        self, out: Format, alter: Callable[[Tensor], Array] = lambda each: each.values
-    ) -> list[Expected]:
+    def expected(self, out: Format, alter: Callable[[Tensor], Array] = lambda each: each.values) -> list[Expected]:
         """One for each output, given the format in which they came."""
         with np.errstate(all="ignore"):
             if self.mode == "backward":
@@ -96,11 +94,7 @@ class Trial:
         with np.errstate(all="ignore"):
             shape = plain(self._forward(fmt, lambda each: each.values).value).shape
         # Long sums of ones show an accumulator that is too narrow; mixed signs would hide it.
-        domain = (
-            Domain(1, 1, signed=False, largest_integer=1)
-            if self.case.edge
-            else Domain(0.5, 1, largest_integer=2)
-        )
+        domain = Domain(1, 1, signed=False, largest_integer=1) if self.case.edge else Domain(0.5, 1, largest_integer=2)
         grad = moderate(fmt, shape, domain, seed=2)
         return replace(self, case=replace(self.case, args={**self.case.args, "grad": grad}))
 

@@ -55,7 +55,10 @@ class Format:
 
     @cached_property
     def max(self) -> float:
-        return 2 ** (self.bits - self.signed) - 1 if self.is_integral else float(self._layout.max)
+        if self.is_integral:
+            return int(2 ** (self.bits - self.signed) - 1)
+        # gfloat's own figure is wrong for an unsigned format with a significand.
+        return float(self.finite_values[-1] if self.bits <= 8 else self._layout.max)
 
     @cached_property
     def min(self) -> float:
@@ -107,7 +110,7 @@ class Format:
     @cached_property
     def finite_values(self) -> Array:
         """Sorted and distinct, for a format of 16 bits or fewer."""
-        return np.unique(self.every_value[np.isfinite(self.every_value)]) + 0
+        return np.asarray(np.unique(self.every_value[np.isfinite(self.every_value)]) + 0)
 
     @cached_property
     def _native(self) -> np.dtype[Any] | None:
@@ -218,10 +221,7 @@ FORMATS: dict[str, Format] = {
     for each in [
         *(Format(name, "float", info.k, info.is_signed, info) for name, info in _FLOATS.items()),
         Format("float4_e2m1fn_x2", "float", 4, info=formats.format_info_ocp_e2m1, packed=True),
-        *(
-            Format(f"complex{2 * bits}", "complex", 2 * bits, info=_FLOATS[f"float{bits}"])
-            for bits in (64, 32, 16)
-        ),
+        *(Format(f"complex{2 * bits}", "complex", 2 * bits, info=_FLOATS[f"float{bits}"]) for bits in (64, 32, 16)),
         *(Format(f"int{bits}", "int", bits) for bits in (64, 32, 16, 8, 4)),
         *(Format(f"uint{bits}", "int", bits, signed=False) for bits in (64, 32, 16, 8, 4)),
         Format("bool", "bool", 1, signed=False),

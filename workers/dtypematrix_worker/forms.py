@@ -41,15 +41,11 @@ def edge_operands(fmt: Format, arity: int) -> dict[str, Operands]:
     for kind, values in special_values(fmt).items():
         pool = [*values, *earlier]
         tries = [picks for picks in product(range(len(pool)), repeat=arity) if min(picks) < len(values)]
-        found[kind] = tuple(
-            _in_body_and_tail(fmt, [pool[i] for i in side]) for side in zip(*tries, strict=True)
-        )
+        found[kind] = tuple(_in_body_and_tail(fmt, [pool[i] for i in side]) for side in zip(*tries, strict=True))
         earlier = pool
     if fmt.bits * arity <= 16:
         grids = np.meshgrid(*[fmt.every_value] * arity, indexing="ij")
-        found["every input" if arity == 1 else "every pair"] = tuple(
-            Tensor(grid.ravel(), fmt) for grid in grids
-        )
+        found["every input" if arity == 1 else "every pair"] = tuple(Tensor(grid.ravel(), fmt) for grid in grids)
     else:
         found["many values"] = tuple(Tensor(scattered(fmt, _SCATTERED, seed), fmt) for seed in range(arity))
     return found
@@ -61,9 +57,7 @@ def edge_cases(
     """`defined` says which integer inputs may be tried at all: dividing by zero would end the whole call."""
     for kind, operands in edge_operands(fmt, len(names)).items():
         if defined and fmt.is_integral:
-            keep = defined(
-                *(each.values if each.values.ndim == 1 else each.values[:, 0] for each in operands)
-            )
+            keep = defined(*(each.values if each.values.ndim == 1 else each.values[:, 0] for each in operands))
             operands = tuple(replace(each, values=each.values[keep]) for each in operands)
         yield Case(
             kind,
@@ -120,9 +114,7 @@ class binary:
         yield Case("broadcast row", pair(MATRIX, MATRIX[1:]))
         yield Case("broadcast column", pair(MATRIX, (MATRIX[0], 1)))
         if self.scalar:
-            yield Case(
-                "Python scalar", {"x": vectors["x"], "y": scalar(fmt)}, calls=self.scalar, rowwise=True
-            )
+            yield Case("Python scalar", {"x": vectors["x"], "y": scalar(fmt)}, calls=self.scalar, rowwise=True)
         yield Case("0-dim operand", pair((LENGTH,), ()))
         yield Case("0-dim operand first", pair((), (LENGTH,)))
         yield Case("one-element operand", pair((LENGTH,), (1,)))

@@ -150,11 +150,7 @@ def special_values(fmt: Format) -> dict[str, list[float]]:
         "subnormals": [fmt.smallest, -fmt.smallest, fmt.smallest_normal - fmt.smallest] * fmt.has_zero,
         "non-finite": [math.nan] * fmt.has_nan + [math.inf, -math.inf] * fmt.has_inf,
     }
-    return {
-        kind: [each for each in values if fmt.signed or not each < 0]
-        for kind, values in kinds.items()
-        if values
-    }
+    return {kind: [each for each in values if fmt.signed or not each < 0] for kind, values in kinds.items() if values}
 
 
 @cache

@@ -39,13 +39,9 @@ def _mismatch(trial: Trial, what: str, expected: object, observed: object) -> Fi
     return Finding("incorrect", reason, describing.inputs(trial.case), str(expected), str(observed))
 
 
-def _wrong_value(
-    trial: Trial, output: int, expected: Expected, observed: Array, wrong: Array, fmt: Format
-) -> Finding:
+def _wrong_value(trial: Trial, output: int, expected: Expected, observed: Array, wrong: Array, fmt: Format) -> Finding:
     def both(index: tuple[int, ...]) -> tuple[str, str]:
-        return describing.number(fmt.round(expected.value[index]), fmt), describing.number(
-            observed[index], fmt
-        )
+        return describing.number(fmt.round(expected.value[index]), fmt), describing.number(observed[index], fmt)
 
     places = np.argwhere(wrong)
     index = tuple(places[0].tolist())
@@ -95,9 +91,7 @@ def _right_if_flushing(trial: Trial, output: int, observed: Array, fmt: Format) 
 
 def _has_subnormals(trial: Trial, expected: Expected, fmt: Format) -> Array:
     """Where flushing could explain a difference."""
-    involved = np.asarray(flushed(expected.value, fmt, trial.case) != expected.value) & ~np.isnan(
-        expected.value
-    )
+    involved = np.asarray(flushed(expected.value, fmt, trial.case) != expected.value) & ~np.isnan(expected.value)
     for each in trial.case.tensors.values():
         tiny = (flushed(each.values, each.format, trial.case) != each.values) & ~np.isnan(each.values)
         involved = involved | (tiny if tiny.shape == involved.shape and trial.case.rowwise else tiny.any())
@@ -139,5 +133,8 @@ def judge(trial: Trial, outputs: Sequence[Mapping[str, Any]]) -> Finding:
         proves_nothing &= proves_little(expected, observed, fmt, case)
     if proves_nothing:
         return Finding(
-            "unknown", f"it ran, but in {trial.format} the right result is too loosely defined to check", dropped=True)
+            "unknown",
+            f"it ran, but in {trial.format} the right result is too loosely defined to check",
+            dropped=True,
+        )
     return Finding("supported", traits=traits)

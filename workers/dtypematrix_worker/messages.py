@@ -46,9 +46,7 @@ _NO_KERNEL = _any_of(
 _BAD_VALUE = _any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
 _KERNEL_NAME = re.compile(r"\"(\w+)\" not implemented for|Could not run 'aten::([\w.]+)'|of kernel `(\w+)`")
 
-_PATH = re.compile(
-    r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+"
-)
+_PATH = re.compile(r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+")
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 # What follows these is boilerplate, a list of every other backend, or a place in the source.
 _BOILERPLATE = re.compile(
@@ -84,9 +82,7 @@ def cause_of(reply: Message) -> Cause:
 
 def without_paths(text: str) -> str:
     urls = re.split(r"(\w+://\S+)", text)
-    return "".join(
-        part if i % 2 and "file:" not in part else _PATH.sub("<path>", part) for i, part in enumerate(urls)
-    )
+    return "".join(part if i % 2 and "file:" not in part else _PATH.sub("<path>", part) for i, part in enumerate(urls))
 
 
 @lru_cache(maxsize=4096)

@@ -26,14 +26,10 @@ def _sweep_with_a_bar(target: Target, selection: Selection, limits: Limits) -> R
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=terminal.err) as bar:
         task = bar.add_task(f"Probing {target.framework} on {target.backend}", total=None)
-        return sweep(
-            target, selection, limits, lambda done, total: bar.update(task, completed=done, total=total)
-        )
+        return sweep(target, selection, limits, lambda done, total: bar.update(task, completed=done, total=total))
 
 
-def _reports(
-    selection: Selection, framework: str, python: str | None, device: str, limits: Limits
-) -> Iterator[Report]:
+def _reports(selection: Selection, framework: str, python: str | None, device: str, limits: Limits) -> Iterator[Report]:
     try:
         for target in find_targets(python, framework, device):
             yield _sweep_with_a_bar(target, selection, limits)
@@ -52,9 +48,7 @@ def _upload(client: Client, report: Report, saved: Path | None) -> None:
         if saved is None:
             saved = user_data_path("dtypematrix", ensure_exists=True) / f"report-{report.id}.json"
             saved.write_text(report.to_json(), "utf-8")
-        terminal.err.print(
-            terminal.plain(f"The report is kept. Send it later with: dtypematrix upload {saved}")
-        )
+        terminal.err.print(terminal.plain(f"The report is kept. Send it later with: dtypematrix upload {saved}"))
         raise
 
 
@@ -67,13 +61,9 @@ def probe_and_deliver(
     out: Path | None,
     upload: bool,
 ) -> None:
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # So that the runners are stopped too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that the runners are stopped too.
     framework = selection.framework(framework)
-    if out is not None and not (
-        out.parent.is_dir() and os.access(out if out.exists() else out.parent, os.W_OK)
-    ):
+    if out is not None and not (out.parent.is_dir() and os.access(out if out.exists() else out.parent, os.W_OK)):
         raise BadInput(f"Cannot write {out}: its folder must exist and be writable.")
     with Client() as client:
         if upload:

@@ -71,15 +71,11 @@ def _script_of_a_record(cell: Cell, trial: Trial, prober: Prober | None, backend
     heading = _heading(cell, trial.case.name, prober, finding)
     if (count := trial.case.row_count) > _MOST_ROWS and finding.status not in ("incorrect", "crash"):
         trial = trial.rows(slice(None, None, count // _MOST_ROWS + 1))
-        heading.append(
-            f"These are some of its {count} inputs. Run dtypematrix repro where it fails to get that one."
-        )
+        heading.append(f"These are some of its {count} inputs. Run dtypematrix repro where it fails to get that one.")
     return case_script(heading, trial, finding, FORMATS[result_dtype], backend)
 
 
-def _script_of_an_entry(
-    cell: Cell, entry: catalogue.Entry, asked: str | None, prober: Prober, backend: str
-) -> str:
+def _script_of_an_entry(cell: Cell, entry: catalogue.Entry, asked: str | None, prober: Prober, backend: str) -> str:
     runner = prober.runner
     if cell.dtype not in runner.opened["dtypes"]:
         raise BadInput(f"This version of torch has no {cell.dtype} dtype, so there is no case to repeat.")
@@ -115,9 +111,7 @@ def script_for(selection: Selection, case: str | None, place: Place) -> str:
         )
         try:
             target = find_targets(place.python, framework, place.device)[0]
-            runner = stack.enter_context(
-                opened(target, selection.paths, {} if record else catalogue.preload())
-            )
+            runner = stack.enter_context(opened(target, selection.paths, {} if record else catalogue.preload()))
             prober = Prober(runner, place.limits.seconds_for(mode))
         except ImportFailed:
             # One of our own cases can be written out without the framework, though not cut down.
@@ -129,9 +123,7 @@ def script_for(selection: Selection, case: str | None, place: Place) -> str:
             name = chosen_ops(selection, list(entries))[0]
             if not entries[name].has(mode):
                 raise BadInput(f"There is no {mode} probe of {name}.")
-            return _script_of_an_entry(
-                Cell(name, dtype, mode, ""), entries[name], case, prober, target.backend
-            )
+            return _script_of_an_entry(Cell(name, dtype, mode, ""), entries[name], case, prober, target.backend)
         if not record.has(framework, mode) or mode not in ADAPTERS[framework].programs:
             raise BadInput(f"There is no {mode} probe of {record.name} for {framework}.")
         trials = {each.case.name: each for each in planned_trials(record, dtype, framework, mode)}

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from dtypematrix_worker import programs
+from dtypematrix_worker import describing, programs
 from dtypematrix_worker.comparison import accepted_range, unchecked
 from dtypematrix_worker.expectations import Expected, Trial
 from dtypematrix_worker.formats import Array, Format
@@ -32,9 +32,7 @@ def _compactly(flat: Array, framework: str) -> str:
 
 def _wrapped(statement: str) -> str:
     # Every long statement here is a list inside brackets, where a line may break at any space.
-    return textwrap.fill(
-        statement, _WIDTH, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
-    )
+    return textwrap.fill(statement, _WIDTH, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False)
 
 
 def _assignment(name: str, tensor: Tensor, framework: str) -> str:
@@ -68,7 +66,8 @@ def _place_to_check(finding: Finding, expected: Expected, fmt: Format) -> int | 
     clear = ~unchecked(expected, fmt)
     if not fmt.is_integral:
         size = np.abs(expected.value)
-        clear = clear & (size <= fmt.max) & ((size == 0) | (size >= fmt.smallest_normal))
+        # Near the smallest normal value, flushed subnormals change the answer.
+        clear = clear & (size <= fmt.max) & ((size == 0) | (size >= 4 * fmt.smallest_normal))
         clear = clear & np.isfinite(0 if expected.error is None else expected.error)
     return int(np.flatnonzero(clear)[-1]) if clear.any() else None
 
@@ -78,9 +77,7 @@ def _value_assertion(trial: Trial, finding: Finding, expected: Expected, place: 
     wanted = programs.literal(fmt.round(value).item(), trial.framework)
     if (finding.expected or "").endswith("throughout"):
         start = place - place % expected.value.shape[-1]
-        return (
-            f'assert str(got[{start}]) == str({got}), f"the same input gave {{got[{start}]}} and {{{got}}}"'
-        )
+        return f'assert str(got[{start}]) == str({got}), f"the same input gave {{got[{start}]}} and {{{got}}}"'
     if fmt.kind == "complex":
         error = 0.0 if expected.error is None else float(expected.error.flat[place] + abs(value) * fmt.eps)
         condition = f"abs({got} - {wanted}) <= {error!r}"
@@ -92,7 +89,7 @@ def _value_assertion(trial: Trial, finding: Finding, expected: Expected, place: 
         ends = accepted_range(expected, fmt)
         low, high = (programs.literal(each.flat[place].item(), trial.framework) for each in ends)
         condition = f"{got} == {low}" if low == high else f"{low} <= {got} <= {high}"
-    return f'assert {condition}, f"expected {wanted}, got {{{got}}}"'
+    return f'assert {condition}, f"expected {describing.number(fmt.round(value), fmt)}, got {{{got}}}"'
 
 
 def _checks(trial: Trial, finding: Finding, fmt: Format) -> Iterator[str]:
@@ -118,16 +115,11 @@ def _script(heading: list[str], framework: str, backend: str, *sections: list[st
     comment = [line for text in heading for line in textwrap.wrap(text, _WIDTH - 2)]
     opening = [*(f"# {line}" for line in comment), adapter.preamble, "", adapter.device_source(backend)]
     return (
-        "\n\n".join(
-            "\n".join(filter(None, lines)) for lines in [["\n".join(opening)], *sections] if any(lines)
-        )
-        + "\n"
+        "\n\n".join("\n".join(filter(None, lines)) for lines in [["\n".join(opening)], *sections] if any(lines)) + "\n"
     )
 
 
-def case_script(
-    heading: list[str], trial: Trial, finding: Finding, result_format: Format, backend: str
-) -> str:
+def case_script(heading: list[str], trial: Trial, finding: Finding, result_format: Format, backend: str) -> str:
     tensors = [_assignment(name, each, trial.framework) for name, each in trial.case.tensors.items()]
     body = [*tensors, programs.preparation(trial), programs.call(trial)]
     checks = list(_checks(trial, finding, result_format))
@@ -147,9 +139,7 @@ def catalogue_script(heading: list[str], parts: Message, wrong: Message | None, 
     body.append(f"result = {parts['function']}({parts['arguments']})")
     checks = ["print(result)"]
     if wrong or parts["differentiated"]:
-        checks = [
-            "outputs = [*map(torch.as_tensor, result if isinstance(result, (tuple, list)) else [result])]"
-        ]
+        checks = ["outputs = [*map(torch.as_tensor, result if isinstance(result, (tuple, list)) else [result])]"]
         checks += [_BACKWARD] * bool(parts["differentiated"])
     if wrong and wrong["what"] == "shape":
         checks.append(f"assert [list(each.shape) for each in outputs] == {wrong['expected']}")
@@ -159,7 +149,5 @@ def catalogue_script(heading: list[str], parts: Message, wrong: Message | None, 
         output = f"outputs[{wrong['output']}].to_dense()"
         output += "" if wrong["what"] == "value" else ".abs().flatten().sort().values"
         checks.append(f"got, expected = {output}[{tuple(wrong['index'])}].item(), {wrong['expected']}")
-        checks.append(
-            f"assert abs(got - expected) <= {wrong['allowed']!r}, f'expected {{expected}}, got {{got}}'"
-        )
+        checks.append(f"assert abs(got - expected) <= {wrong['allowed']!r}, f'expected {{expected}}, got {{got}}'")
     return _script(heading, "torch", backend, ["from math import inf, nan"], body, checks)

@@ -113,9 +113,7 @@ def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> 
     ]
 
 
-def catalogue_tasks(
-    selection: Selection, names: Sequence[str], entries: Mapping[str, catalogue.Entry]
-) -> list[Task]:
+def catalogue_tasks(selection: Selection, names: Sequence[str], entries: Mapping[str, catalogue.Entry]) -> list[Task]:
     if taken := sorted(selection.custom.keys() & entries.keys()):
         raise BadInput(f"{taken[0]} is the name of an op in torch's catalogue. Try mylib.{taken[0]}.")
     return [

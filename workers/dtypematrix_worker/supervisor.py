@@ -27,9 +27,7 @@ class ImportFailed(Unavailable):
     def __init__(self, framework: str, python: str, failure: Message) -> None:
         self.failure = failure
         if failure["installed"]:
-            super().__init__(
-                f"{framework} is installed in {python} but cannot be imported: {failure['error']}"
-            )
+            super().__init__(f"{framework} is installed in {python} but cannot be imported: {failure['error']}")
         else:
             extra = f"pip install 'dtypematrix[{framework}]'"
             super().__init__(f"{python} has no {framework}. Install it ({extra}) or choose another --python.")
@@ -68,8 +66,8 @@ class Host:
             try:
                 # In a session of its own, Ctrl-C at the terminal cannot pass for an op's crash.
                 self._process = subprocess.Popen(
-                    [executable, _LAUNCH, self.framework, "fork" if self.forks else "single"],
-                    stdin=theirs,
+                    [executable, str(_LAUNCH), self.framework, "fork" if self.forks else "single"],
+                    stdin=theirs.fileno(),
                     stdout=log,
                     stderr=log,
                     env=environment,

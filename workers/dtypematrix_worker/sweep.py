@@ -59,9 +59,7 @@ def _tasks(selection: Selection, runner: Runner) -> list[Task]:
     return tasks
 
 
-def _run_all(
-    tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, progress: Progress
-) -> list[Result]:
+def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, progress: Progress) -> list[Result]:
     idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
     for runner in runners:
         idle.put(runner)
@@ -99,9 +97,7 @@ def _run_all(
     return [result for future in futures for result in future.result()]
 
 
-def sweep(
-    target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None
-) -> Report:
+def sweep(target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None) -> Report:
     if selection.full and target.framework != "torch":
         raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
     with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:

@@ -73,7 +73,7 @@ def lines(report: Report, width: int) -> Iterator[Text]:
     for mode in dict.fromkeys(each.mode for each in report.results):
         yield plain(f"\n{where}, {mode}", "bold")
         yield from _grid([each for each in report.results if each.mode == mode], width)
-    counts = Counter(each.status for each in report.results)
+    counts: Counter[str] = Counter(each.status for each in report.results)
     legend = [Text(f"{m.symbol} {counts[s]} {s}", STYLES[s]) for s, m in MEANINGS.items() if s in counts]
     if caveats := sum(bool(each.caveats) for each in report.results):
         legend.append(Text(f"* {caveats} with caveats", "yellow"))

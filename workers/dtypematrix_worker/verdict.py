@@ -78,7 +78,5 @@ def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> R
         reference=reference if _with_status(ordinary, "supported", "fallback", "incorrect") else None,
         traits=traits,
         cases=[each.listed(in_full=not each.edge) for each in outcomes],
-        caveats=[
-            each.listed(in_full=True) for each in outcomes if each.edge and each.finding.status in _FAULTS
-        ],
+        caveats=[each.listed(in_full=True) for each in outcomes if each.edge and each.finding.status in _FAULTS],
     )

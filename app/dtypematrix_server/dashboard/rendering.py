@@ -41,6 +41,4 @@ def is_page(request: Request) -> bool:
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    return HTMLResponse(
-        _templates.get_template(template).render(root=_root(request), **context), status, _HEADERS
-    )
+    return HTMLResponse(_templates.get_template(template).render(root=_root(request), **context), status, _HEADERS)

@@ -25,9 +25,7 @@ class _Held(NamedTuple):
 
 
 def _new_stamp(connection: Connection, run_id: int) -> int:
-    stamp_id: int = connection.execute(
-        stamps.insert().values(run_id=run_id).returning(stamps.c.id)
-    ).scalar_one()
+    stamp_id: int = connection.execute(stamps.insert().values(run_id=run_id).returning(stamps.c.id)).scalar_one()
     return stamp_id
 
 
@@ -80,6 +78,4 @@ def advance_latest(
     if changes:
         upsert = insert(connection, latest)
         replacement = {"result_id": upsert.excluded.result_id, "stamp_id": upsert.excluded.stamp_id}
-        connection.execute(
-            upsert.on_conflict_do_update(index_elements=latest.primary_key, set_=replacement), changes
-        )
+        connection.execute(upsert.on_conflict_do_update(index_elements=latest.primary_key, set_=replacement), changes)

@@ -61,11 +61,9 @@ def report_of(connection: Connection, report_id: UUID) -> Report:
     run = get_run(connection, report_id)
     packed = connection.execute(select(runs.c.manifest).filter_by(report_id=run.id)).scalar_one()
     found = [
-        Result.model_validate_json(body)
+        Result.from_stored(body)
         for ids in in_chunks(manifest.unpack(packed))
         for body in connection.scalars(select(results.c.body).where(results.c.id.in_(ids)))
     ]
     found.sort(key=lambda result: (result.mode, op_order(result.op), dtype_order(result.dtype)))
-    return Report(
-        format=FORMAT, id=report_id, finished_at=run.finished_at, environment=run.environment, results=found
-    )
+    return Report(format=FORMAT, id=report_id, finished_at=run.finished_at, environment=run.environment, results=found)

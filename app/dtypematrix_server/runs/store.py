@@ -52,9 +52,7 @@ class Upload:
         self.report = report
         # Without defaults, a field that a later release adds leaves the digests of old results unchanged.
         bodies = [_canonical_json(result.model_dump(exclude_defaults=True)) for result in report.results]
-        self.entries = [
-            _Entry(r, body, _digest(body)) for r, body in zip(report.results, bodies, strict=True)
-        ]
+        self.entries = [_Entry(r, body, _digest(body)) for r, body in zip(report.results, bodies, strict=True)]
         header = report.model_dump(mode="json", exclude={"results", "format"}, exclude_defaults=True)
         self.digest = _digest(_canonical_json([header, sorted(entry.digest.hex() for entry in self.entries)]))
 
@@ -63,9 +61,7 @@ def _environment_id(connection: Connection, environment: Environment) -> int:
     identity = environment.model_dump(include={"framework", "version", "backend", "arch", "variant"})
     identity["device"] = environment.device.model
     digest = _digest(_canonical_json(identity))
-    connection.execute(
-        insert(connection, environments).on_conflict_do_nothing(), {**identity, "digest": digest}
-    )
+    connection.execute(insert(connection, environments).on_conflict_do_nothing(), {**identity, "digest": digest})
     found: int = connection.execute(select(environments.c.id).filter_by(digest=digest)).scalar_one()
     return found
 
@@ -74,9 +70,7 @@ def _cell_ids(connection: Connection, wanted: list[_CellKey]) -> dict[_CellKey, 
     columns = (cells.c.op, cells.c.dtype, cells.c.mode, cells.c.id)
     ids: dict[_CellKey, int] = {}
     for ops in in_chunks(sorted({op for op, _, _ in wanted})):
-        ids |= {
-            (o, d, m): i for o, d, m, i in connection.execute(select(*columns).where(cells.c.op.in_(ops)))
-        }
+        ids |= {(o, d, m): i for o, d, m, i in connection.execute(select(*columns).where(cells.c.op.in_(ops)))}
     if new := [{"op": o, "dtype": d, "mode": m} for o, d, m in wanted if (o, d, m) not in ids]:
         ids |= {(o, d, m): i for o, d, m, i in connection.execute(cells.insert().returning(*columns), new)}
     return ids
@@ -91,8 +85,7 @@ def _store_results(connection: Connection, entries: list[_Entry]) -> list[Stored
     if new := [entry for entry in entries if entry.digest not in stored]:
         cell_ids = _cell_ids(connection, [entry.cell for entry in new])
         values = [
-            {"digest": e.digest, "cell_id": cell_ids[e.cell], "status": e.result.status, "body": e.body}
-            for e in new
+            {"digest": e.digest, "cell_id": cell_ids[e.cell], "status": e.result.status, "body": e.body} for e in new
         ]
         rows = connection.execute(results.insert().returning(*columns), values)
         stored |= {digest: Stored(*rest) for digest, *rest in rows}
@@ -121,9 +114,7 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
     )
     if run_id is None:
         if connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id))) != upload.digest:
-            raise Conflict(
-                f"Run {report.id} is stored with other content. Give this report an id of its own."
-            )
+            raise Conflict(f"Run {report.id} is stored with other content. Give this report an id of its own.")
         return False
     stored = _store_results(connection, upload.entries)
     packed = manifest.pack(each.result_id for each in stored)

@@ -68,11 +68,7 @@ def _as_text(value: object) -> str:
         return str(value).lower()
     text = "; ".join(value) if isinstance(value, list) else str(value or "")
     # A spreadsheet would run it as a formula.
-    return (
-        f"'{text}"
-        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-        else text
-    )
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def as_csv(matrix: Matrix) -> str:

@@ -63,9 +63,7 @@ def matrix_asked_for(
     framework = framework or (framework_of_op(op[0]) if op else None)
     with database.read() as connection:
         known = catalogue.as_seen_by(connection)
-        scope = understand_scope(
-            known.vocabulary, framework=framework, version=version, device=device, mode=mode
-        )
+        scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
         return build_matrix(connection, known, scope, op or (), dtype or ())
 
 

@@ -36,7 +36,7 @@ def measurements_by_cell(
             device_name=row.device_name,
             variant=environment.variant,
         )
-        result = Result.model_validate_json(row.body)
+        result = Result.from_stored(row.body)
         found[result.op, result.dtype].append(Measurement(origin, result))
     return found
 

@@ -35,9 +35,7 @@ def _ask_about_this_machine(client: Client, op: str, dtype: str, asked: dict[str
 def _show(answer: Answer) -> None:
     where = f"{answer.device}, {answer.framework} {answer.version or '(any version)'}, {answer.mode}"
     out.print(
-        Text.assemble(
-            (answer.status, STYLES[answer.status]), plain(f": {answer.op} in {answer.dtype} on {where}")
-        )
+        Text.assemble((answer.status, STYLES[answer.status]), plain(f": {answer.op} in {answer.dtype} on {where}"))
     )
     lines = [answer.reason, answer.blocked_by and f"blocked by: {answer.blocked_by}"]
     lines += [f"caveat, {each.name}: {each.reason or each.status}" for each in answer.caveats]
@@ -57,9 +55,7 @@ def query(
     dtype: str,
     device: Annotated[str, typer.Argument(help="A model, an architecture, a backend, or `local`.")],
     framework: Annotated[str | None, typer.Option(help="Default: the op's prefix, else torch.")] = None,
-    version: Annotated[
-        str | None, typer.Option(help="2.13.0, or a series like 2.8. Default: newest.")
-    ] = None,
+    version: Annotated[str | None, typer.Option(help="2.13.0, or a series like 2.8. Default: newest.")] = None,
     mode: Annotated[str, typer.Option(help="forward, backward or compile.")] = "forward",
     case: Annotated[str | None, typer.Option(help="Ask about one case of the cell.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON.")] = False,

@@ -9,9 +9,7 @@ Mode = Literal["forward", "backward", "compile"]
 Backend = Literal["cpu", "cuda", "rocm", "xpu", "mps", "tpu"]
 
 _FRAMEWORKS = spelling_table({"torch": "pytorch pt", "jax": "jnp", "paddle": "paddlepaddle"})
-_MODES = spelling_table(
-    {"forward": "fwd eager", "backward": "bwd grad", "compile": "compiled jit torch.compile"}
-)
+_MODES = spelling_table({"forward": "fwd eager", "backward": "bwd grad", "compile": "compiled jit torch.compile"})
 
 
 def canonical_framework(text: str) -> str:

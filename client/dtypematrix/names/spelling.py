@@ -65,9 +65,7 @@ def among(kind: str, typed: str, name: str, known: Collection[str], spellings: M
 
 def ambiguous(kind: str, typed: str, choices: Iterable[str]) -> BadName:
     choices = list(choices)
-    return BadName(
-        f"The {kind} {typed.strip()!r} is ambiguous. Choose one of: {', '.join(choices)}.", choices
-    )
+    return BadName(f"The {kind} {typed.strip()!r} is ambiguous. Choose one of: {', '.join(choices)}.", choices)
 
 
 def mistyped(kind: str, typed: str, name: str, spellings: Mapping[str, str]) -> BadName:
@@ -76,6 +74,4 @@ def mistyped(kind: str, typed: str, name: str, spellings: Mapping[str, str]) -> 
     if choices:
         return BadName(f"Unknown {kind} {typed.strip()!r}. Did you mean: {', '.join(choices)}?", choices)
     choices = list(dict.fromkeys(spellings.values()))[:50]
-    return BadName(
-        f"Unknown {kind} {typed.strip()!r}. Some that are known: {', '.join(choices[:8])}.", choices
-    )
+    return BadName(f"Unknown {kind} {typed.strip()!r}. Some that are known: {', '.join(choices[:8])}.", choices)

@@ -14,9 +14,7 @@ def _parse(text: str) -> Version:
         # Vendors put all sorts of things after the plus sign.
         return Version(clean(text).partition("+")[0])
     except InvalidVersion:
-        raise BadName(
-            f"{text.strip()!r} is not a version. Write one like 2.13.0, or a series like 2.8."
-        ) from None
+        raise BadName(f"{text.strip()!r} is not a version. Write one like 2.13.0, or a series like 2.8.") from None
 
 
 @lru_cache(maxsize=4096)

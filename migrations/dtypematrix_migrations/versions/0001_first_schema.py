@@ -43,9 +43,7 @@ def upgrade() -> None:
         *_texts("framework", "version", "backend", "device", "arch"),
         sa.Column("variant", sa.JSON, nullable=False),
     )
-    op.create_table(
-        "cells", _id(), *_texts("op", "dtype", "mode"), sa.UniqueConstraint("op", "dtype", "mode")
-    )
+    op.create_table("cells", _id(), *_texts("op", "dtype", "mode"), sa.UniqueConstraint("op", "dtype", "mode"))
     op.create_table("results", _id(), _digest(), _link("cell_id", "cells"), *_texts("status", "body"))
     op.create_table(
         "runs",

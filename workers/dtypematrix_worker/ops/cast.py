@@ -107,17 +107,13 @@ def _float_edges(fmt: Format) -> Iterator[Case]:
     near = fmt.max + np.array([-1 / 32, 1 / 32, 15 / 32]) * top_step
     yield _case("near the maximum", source, source.round(both_signs * near).ravel(), fmt, edge=True)
     beyond = np.minimum([max(1000.0, 4 * fmt.max), max(1e30, 4 * fmt.max)], source.max)
-    yield _case(
-        "overflow", source, source.round(both_signs * beyond).ravel(), fmt, edge=True, trait="overflow"
-    )
+    yield _case("overflow", source, source.round(both_signs * beyond).ravel(), fmt, edge=True, trait="overflow")
     if fmt.bits < 32:
         # Rounding to float32 first would move these onto the tie, and then to the wrong side of it.
         near_ties = 1 + np.array([0.5, 1.5]) * fmt.eps + np.array([1, -1]) * 2.0**-40
         yield _case("float64 near-ties", FLOAT64, (both_signs * near_ties).ravel(), fmt, edge=True)
     if fmt.max > 2**31 and 1 < fmt.precision < 24:
-        yield _case(
-            "integer near-ties", FORMATS["int32"], [int(2**30 * (1 + fmt.eps / 2)) + 1], fmt, edge=True
-        )
+        yield _case("integer near-ties", FORMATS["int32"], [int(2**30 * (1 + fmt.eps / 2)) + 1], fmt, edge=True)
 
 
 def _cases(fmt: Format) -> Iterator[Case]:

@@ -50,7 +50,7 @@ def _without_minus_one(x: Array, y: Any) -> Any:
 def _remainder(ufunc: np.ufunc) -> Callable[..., Any]:
     def reference(x: Array, y: Any) -> Any:
         if x.dtype.kind == "c":
-            return np.ma.masked_all(np.broadcast(x, y).shape, complex)
+            return np.ma.masked_where(True, x + y)
         return ufunc(x, _without_minus_one(x, y))
 
     return reference
@@ -99,9 +99,7 @@ def _pow_cases(fmt: Format) -> Iterator[Case]:
     with_scalar = None if fmt.kind == "bool" else named("x, y", "pow")
     yield from binary(base, small, scalar=with_scalar, defined=fits)(fmt)
     shortcut = {"x": moderate(fmt, (LENGTH,), base), "y": 1}
-    yield Case(
-        "exponent 1", shortcut, edge=True, rowwise=True, modes=NOT_BACKWARD, result=_promoted_by_an_int
-    )
+    yield Case("exponent 1", shortcut, edge=True, rowwise=True, modes=NOT_BACKWARD, result=_promoted_by_an_int)
 
 
 def _promoted_by_an_int(fmt: Format, framework: str) -> tuple[str, ...]:
@@ -128,9 +126,7 @@ def _choice(name: str, ufunc: np.ufunc) -> Op:
         chosen = ufunc(x.value, y.value)
         return {"x": masked(grad, x.value == chosen), "y": masked(grad, y.value == chosen)}
 
-    return Op(
-        name, calls=named("x, y", name), cases=cases, reference=lambda x, y: ufunc(x, y), gradient=gradient
-    )
+    return Op(name, calls=named("x, y", name), cases=cases, reference=lambda x, y: ufunc(x, y), gradient=gradient)
 
 
 def _next_after(x: Array, y: Array) -> Callable[[Format], Array]:
@@ -153,9 +149,7 @@ def _nextafter_cases(fmt: Format) -> Iterator[Case]:
 
 def _sqrt_cases(fmt: Format) -> Iterator[Case]:
     yield from unary(_POSITIVE, signed_zeros=True)(fmt)
-    yield Case(
-        "perfect squares", {"x": tensor(fmt, repeated(np.array([1, 4, 4, 1, 1]), (LENGTH,)))}, rowwise=True
-    )
+    yield Case("perfect squares", {"x": tensor(fmt, repeated(np.array([1, 4, 4, 1, 1]), (LENGTH,)))}, rowwise=True)
 
 
 def _where_cases(fmt: Format) -> Iterator[Case]:
@@ -172,9 +166,7 @@ def _scale_cases(fmt: Format) -> Iterator[Case]:
     plain_scale = {"x": x, "scale": 2.0, "bias": 0.0}
     yield Case("scale", plain_scale, rowwise=True, accuracy="exact")
     yield Case("scale and bias", {"x": x, "scale": float(abs(scalar(fmt.part))), "bias": 1.0}, rowwise=True)
-    yield Case(
-        "transposed", {**plain_scale, "x": moderate(fmt, MATRIX, Domain(largest_integer=2)).transposed()}
-    )
+    yield Case("transposed", {**plain_scale, "x": moderate(fmt, MATRIX, Domain(largest_integer=2)).transposed()})
     if not fmt.is_integral:
         yield from (replace(case, args={**plain_scale, **case.args}) for case in edge_cases(fmt, "x"))
 

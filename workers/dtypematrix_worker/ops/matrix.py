@@ -57,9 +57,7 @@ def _matmul_cases(fmt: Format) -> Iterator[Case]:
     x, y, _ = factors(fmt, *shapes["matrix by matrix"])
     yield Case("transposed", {"x": x.transposed(), "y": y.transposed()})
     # Compilers turn so small a product into a multiplication and a sum.
-    yield Case(
-        "batch of single rows", {"x": tensor(fmt, np.ones((1, 1, 2))), "y": tensor(fmt, np.ones((1, 2, 2)))}
-    )
+    yield Case("batch of single rows", {"x": tensor(fmt, np.ones((1, 1, 2))), "y": tensor(fmt, np.ones((1, 2, 2)))})
     yield _edge("empty", {"x": moderate(fmt, (0, 3)), "y": moderate(fmt, (3, 2))})
     yield from (_edge(name, {"x": x, "y": _swapped(y)}) for name, x, y in _edge_operands(fmt))
 
@@ -103,9 +101,7 @@ def _linear(x: Any, weight: Any, bias: Any = None) -> Any:
     return product if bias is None else product + bias
 
 
-def _linear_gradient(
-    grad: Bounded, x: Bounded, weight: Bounded, bias: Bounded | None = None
-) -> dict[str, Any]:
+def _linear_gradient(grad: Bounded, x: Bounded, weight: Bounded, bias: Bounded | None = None) -> dict[str, Any]:
     return {"x": grad @ weight, "weight": grad.swapaxes(-1, -2) @ x, "bias": grad}
 
 
@@ -119,9 +115,7 @@ _CONV = {
     "jax": "jax.lax.conv(x, weight, (stride, stride), 'SAME' if padding else 'VALID')",
     "paddle": "F.conv2d(x, weight, stride=stride, padding=padding)",
 }
-_CONV_WITH_BIAS = dict.fromkeys(
-    ["torch", "paddle"], "F.conv2d(x, weight, bias, stride=stride, padding=padding)"
-)
+_CONV_WITH_BIAS = dict.fromkeys(["torch", "paddle"], "F.conv2d(x, weight, bias, stride=stride, padding=padding)")
 
 
 def _conv2d_cases(fmt: Format) -> Iterator[Case]:
@@ -147,18 +141,14 @@ def _conv2d_cases(fmt: Format) -> Iterator[Case]:
 def _patches(x: Array, kernel: int, stride: int, padding: int) -> Array:
     """(image, row, column, everything under the kernel there)"""
     padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), (2, 3))[
-        :, :, ::stride, ::stride
-    ]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
     by_place = windows.transpose(0, 2, 3, 1, 4, 5)
     return by_place.reshape(*by_place.shape[:3], -1)
 
 
 def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None) -> Any:
     patches = moved(x, lambda array: _patches(array, weight.shape[-1], stride, padding))
-    return moved(
-        _linear(patches, weight.reshape(weight.shape[0], -1), bias), lambda a: a.transpose(0, 3, 1, 2)
-    )
+    return moved(_linear(patches, weight.reshape(weight.shape[0], -1), bias), lambda a: a.transpose(0, 3, 1, 2))
 
 
 def _conv2d_gradient(

@@ -63,17 +63,13 @@ def _to_mkldnn_cases(fmt: Format) -> Iterator[Case]:
 def _to_dense_cases(fmt: Format) -> Iterator[Case]:
     x, in_mkldnn = moderate(fmt, MATRIX), "x = x.to_mkldnn()"
     yield Case("mkldnn", {"x": x}, prepare=in_mkldnn)
-    yield Case(
-        "mkldnn, special values", {"x": awkward(fmt)}, prepare=in_mkldnn, edge=True, modes=NOT_BACKWARD
-    )
+    yield Case("mkldnn, special values", {"x": awkward(fmt)}, prepare=in_mkldnn, edge=True, modes=NOT_BACKWARD)
     for case in _dtype_argument_cases(fmt, "to_dense"):
         yield replace(case, name=f"mkldnn, {case.name}", prepare=in_mkldnn)
     # With nothing but stored values, no rule for the gradient of the others comes into it.
     yield Case("sparse COO", {"x": x}, prepare="x = x.to_sparse()", modes=["backward"])
     for layout, prepare in _SPARSE.items():
-        sparse = Case(
-            f"sparse {layout}", {"x": x}, prepare=prepare, reference=_with_a_zero_column, modes=NOT_BACKWARD
-        )
+        sparse = Case(f"sparse {layout}", {"x": x}, prepare=prepare, reference=_with_a_zero_column, modes=NOT_BACKWARD)
         yield sparse
         other = FORMATS["float64"] if fmt is FLOAT32 else FLOAT32
         yield replace(

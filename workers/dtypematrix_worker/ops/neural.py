@@ -36,12 +36,10 @@ def _rows(fmt: Format) -> Iterator[Case]:
     if fmt.max > 4 * _LONG:
         yield Case("long row", {"x": moderate(fmt, (1, _LONG), Domain(0.5, 1))}, edge=True)
     if fmt.has_nan:
-        yield _edge("NaN in one row", {"x": tensor(fmt, [[1, np.nan, 2, 1], [1, 2, 2, 1]])}, rowwise=True)
+        yield _edge("NaN in one row", {"x": tensor(fmt, [[1.0, np.nan, 2.0, 1.0], [1.0, 2.0, 2.0, 1.0]])}, rowwise=True)
     if 1000 < fmt.max < math.sqrt(FLOAT32.max):
         # Their squares and exponentials overflow the format, but not float32.
-        yield _edge(
-            "large values", {"x": tensor(fmt, fmt.max / 4 * moderate(fmt, _SHORT).values)}, rowwise=True
-        )
+        yield _edge("large values", {"x": tensor(fmt, fmt.max / 4 * moderate(fmt, _SHORT).values)}, rowwise=True)
 
 
 def _with(case: Case, name: str, calls: Calls, **parameters: Tensor) -> Case:
@@ -97,7 +95,11 @@ def _layer_norm_cases(fmt: Format) -> Iterator[Case]:
     if fmt.kind == "float":
         # The mean of 1 or 64 equal values is exact, so all that should be left is the bias.
         for name, width in {"large constant row": 1, "long large constant row": 64}.items():
-            values = {"x": [[min(1e6, fmt.max / 64)] * width], "weight": [2] * width, "bias": [3] * width}
+            values: dict[str, Any] = {
+                "x": [[min(1e6, fmt.max / 64)] * width],
+                "weight": [2] * width,
+                "bias": [3] * width,
+            }
             args = {each: tensor(fmt, given) for each, given in values.items()}
             yield _edge(name, args, calls=both, reference=lambda x, weight, bias: bias[None] + 0)
 
@@ -148,9 +150,7 @@ def _gelu(x: Bounded) -> Any:
     # The formula gives NaN at -inf, where the limit is 0. Either will do.
     result = x * _normal_cdf(x)
     is_minus_inf = x.value == -np.inf
-    return Bounded(
-        np.where(is_minus_inf, 0, result.value), np.where(is_minus_inf, np.inf, result.error), x.arithmetic
-    )
+    return Bounded(np.where(is_minus_inf, 0, result.value), np.where(is_minus_inf, np.inf, result.error), x.arithmetic)
 
 
 def _tanh_inside_gelu(x: Bounded) -> Any:
@@ -180,7 +180,7 @@ def _gelu_cases(fmt: Format) -> Iterator[Case]:
 def _scores(query: Bounded, key: Bounded, causal: bool, mask: Array | None) -> Bounded:
     scores = (query @ key.swapaxes(-1, -2)) * query.shape[-1] ** -0.5
     visible = np.tri(*scores.shape[-2:]) if causal else mask
-    return scores if visible is None else masked(scores, visible, -np.inf)  # type: ignore[no-any-return]
+    return scores if visible is None else masked(scores, visible, -np.inf)
 
 
 def _attention(query: Bounded, key: Bounded, value: Bounded, causal: bool, mask: Array | None = None) -> Any:
@@ -205,9 +205,7 @@ def _attention_case(case: Case) -> Iterator[Case]:
     mask = "mask" if "mask" in case.args else "None"
     fused = f"F.scaled_dot_product_attention(query, key, value, attn_mask={mask}, is_causal=causal)"
     yield replace(case, calls={"torch": fused})
-    swapped = {
-        n: replace(t, values=t.values.swapaxes(1, 2)) for n, t in case.tensors.items() if not t.constant
-    }
+    swapped = {n: replace(t, values=t.values.swapaxes(1, 2)) for n, t in case.tensors.items() if not t.constant}
     yield replace(
         case,
         args={**case.args, **swapped},
@@ -276,9 +274,7 @@ OPS = [
         calls={"torch": "F.gelu(x)", "jax": "jax.nn.gelu(x, approximate=False)", "paddle": "F.gelu(x)"},
         cases=_gelu_cases,
         reference=_gelu,
-        gradient=lambda grad, x: {
-            "x": grad * (_normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
-        },
+        gradient=lambda grad, x: {"x": grad * (_normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))},
         result=floating_dtype,
         accuracy="stepwise",
     ),

@@ -78,9 +78,7 @@ def _long_sums(fmt: Format, *, several_axes: bool = True) -> Iterator[Case]:
     for name, (shape, order, dim) in _LONG_SUMS.items():
         addend = long_addend(fmt, int(np.prod(np.take(shape, dim or 0))))
         if addend and fmt.kind != "bool" and (several_axes or isinstance(dim, int)):
-            yield Case(
-                name, {"x": _filled(fmt, shape, addend, order), "dim": dim}, edge=True, accuracy="stepwise"
-            )
+            yield Case(name, {"x": _filled(fmt, shape, addend, order), "dim": dim}, edge=True, accuracy="stepwise")
 
 
 @cache
@@ -120,9 +118,7 @@ def _widened(fmt: Format, framework: str) -> tuple[str, ...]:
 
 def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
     """Give each element the gradient of the result that it went into."""
-    return grad.moved(
-        lambda array: np.broadcast_to(array if dim is None else np.expand_dims(array, dim), x.shape)
-    )
+    return grad.moved(lambda array: np.broadcast_to(array if dim is None else np.expand_dims(array, dim), x.shape))
 
 
 def _sum_cases(fmt: Format) -> Iterator[Case]:
@@ -178,9 +174,7 @@ def _prod_cases(fmt: Format) -> Iterator[Case]:
 def _prod_gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[str, Any]:
     is_zero = x.value == 0
     nonzero = np.where(is_zero, 1, x.value)
-    others = np.where(
-        is_zero.sum(dim, keepdims=True) > is_zero, 0, nonzero.prod(dim, keepdims=True) / nonzero
-    )
+    others = np.where(is_zero.sum(dim, keepdims=True) > is_zero, 0, nonzero.prod(dim, keepdims=True) / nonzero)
     # Frameworks multiply by the whole product and divide again, or by the products on either side.
     return {"x": _spread(grad, x, dim) * (others * nonzero) / nonzero}
 
@@ -218,9 +212,7 @@ def _extremum(name: str, ufunc: np.ufunc) -> Op:
 
 def _norm_cases(fmt: Format) -> Iterator[Case]:
     # A subnormal's square underflows in every implementation.
-    yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, ("signed zeros", "non-finite"))(
-        fmt
-    )
+    yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, ("signed zeros", "non-finite"))(fmt)
     yield from _long_sums(fmt, several_axes=False)
     yield from _too_large_to_add_up(fmt)
 
@@ -259,9 +251,7 @@ OPS = [
         calls=named("x, dim", "mean"),
         cases=_mean_cases,
         reference=lambda x, dim=None, dtype=None: x.mean(dim),
-        gradient=lambda grad, x, dim=None: {
-            "x": _spread(grad, x, dim) * (1 / (x.value.size / grad.value.size))
-        },
+        gradient=lambda grad, x, dim=None: {"x": _spread(grad, x, dim) * (1 / (x.value.size / grad.value.size))},
         result=floating_dtype,
         accuracy="stepwise",
     ),

@@ -21,9 +21,7 @@ def first(result):  # Before torch 2.5 the product came in a tuple.
 
 
 def _torch(extra: str = "") -> Calls:
-    return {
-        "torch": f"first(torch._scaled_mm(x, y, scale_a=x_scale, scale_b=y_scale, out_dtype=dtype{extra}))"
-    }
+    return {"torch": f"first(torch._scaled_mm(x, y, scale_a=x_scale, scale_b=y_scale, out_dtype=dtype{extra}))"}
 
 
 _JAX = {"jax": "jax.nn.scaled_matmul(x, y, x_scale, y_scale, preferred_element_type=dtype)"}

@@ -57,9 +57,7 @@ def processor_name() -> str:
 def cpu_identity(level: str | None = None) -> Message:
     core = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
     features = importlib.import_module(core + "._multiarray_umath").__cpu_features__
-    level = level or next(
-        (ours for theirs, ours in _VECTOR_LEVELS.items() if features.get(theirs)), "generic"
-    )
+    level = level or next((ours for theirs, ours in _VECTOR_LEVELS.items() if features.get(theirs)), "generic")
     machine = platform.machine().lower()
     return {
         "backend": "cpu",

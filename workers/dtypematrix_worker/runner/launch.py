@@ -12,6 +12,8 @@ if __name__ == "__main__":
     # Putting the parent folder on the path would expose the agent's own packages, NumPy among them.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    if not importlib.util.find_spec("numpy"):
+        sys.exit(f"it has no NumPy. Install numpy and {sys.argv[1]} there, or choose another --python.")
     spec = importlib.util.spec_from_file_location("dtypematrix_runner", os.path.join(here, "__init__.py"))
     assert spec is not None
     assert spec.loader is not None

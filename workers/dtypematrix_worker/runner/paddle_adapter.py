@@ -68,10 +68,7 @@ class PaddleAdapter(Adapter):
         paddle = self.paddle
         count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
         cards = map(paddle.device.cuda.get_device_properties, range(count))
-        return [
-            {**paddle_identity(each, paddle.is_compiled_with_rocm()), "index": i}
-            for i, each in enumerate(cards)
-        ]
+        return [{**paddle_identity(each, paddle.is_compiled_with_rocm()), "index": i} for i, each in enumerate(cards)]
 
     def open(self, backend: str, index: int) -> Message:
         self._on_gpu = backend != "cpu"

@@ -101,16 +101,12 @@ class TorchAdapter(Adapter):
         torch, found = self.torch, []
         if torch.cuda.is_available():
             cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-            found += [
-                {**cuda_identity(each, bool(torch.version.hip)), "index": i} for i, each in enumerate(cards)
-            ]
+            found += [{**cuda_identity(each, bool(torch.version.hip)), "index": i} for i, each in enumerate(cards)]
         if hasattr(torch, "xpu") and torch.xpu.is_available():
             cards = map(torch.xpu.get_device_properties, range(torch.xpu.device_count()))
             found += [{**xpu_identity(each), "index": i} for i, each in enumerate(cards)]
         if torch.backends.mps.is_available():
-            found.append(
-                {**mps_identity(getattr(torch.backends.mps, "get_name", processor_name)()), "index": 0}
-            )
+            found.append({**mps_identity(getattr(torch.backends.mps, "get_name", processor_name)()), "index": 0})
         return found
 
     def open(self, backend: str, index: int) -> Message:
@@ -129,9 +125,7 @@ class TorchAdapter(Adapter):
             self.device = torch.device("cuda" if backend == "rocm" else backend, index)
             if backend != "mps":
                 getattr(torch, self.device.type).set_device(index)
-                variant["toolkit"] = str(
-                    getattr(torch.version, "hip" if backend == "rocm" else backend, None)
-                )
+                variant["toolkit"] = str(getattr(torch.version, "hip" if backend == "rocm" else backend, None))
             # A build for another card, or a lost device, fails here and not in the name of some op.
             (torch.ones(2, device=self.device) + 1).cpu()
         self._globals["device"] = self.device

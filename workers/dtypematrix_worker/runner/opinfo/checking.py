@@ -29,10 +29,14 @@ from .tensors import (
     widened,
 )
 
-_DISTURBED_RUNS = 8
+# How many disturbed runs, and how many roundings each is out by. The second round is for jumps, such as the edge of
+# a histogram's bin, which the first may have missed.
+_ROUNDS = [(8, 1), (40, 2)]
 _UNINITIALISED = re.compile(r"empty|^resize")
 # Their vectors are defined only up to sign and order.
 _NOT_UNIQUE = re.compile(r"eig|svd|pca|qr")
+# Each value of their results meets another upstream gradient when the order changes.
+_UNORDERED = ("linalg.eig", "linalg.eigvals")
 _ONLY_RAN = "none: only running was checked"
 
 
@@ -119,7 +123,8 @@ class Check:
 
     def verdict(self) -> Message:
         """`reference` says what checked the outputs. If they are wrong, `wrong` says how."""
-        if _UNINITIALISED.search(self.call.info.name):
+        name = self.call.info.name
+        if _UNINITIALISED.search(name) or (self.call.backward and name in _UNORDERED):
             return {"reference": _ONLY_RAN}
         for wide in self._wider_dtypes():
             try:
@@ -133,29 +138,28 @@ class Check:
                         self._reference(wide)
                     if watch.is_random or watch.leaves_the_range:
                         break
-                    wrong = self._difference(reference, self._disturbed())
+                    for runs, roundings in _ROUNDS:
+                        wrong = wrong and self._difference(reference, self._disturbed(runs, roundings))
             return {"reference": f"torch in {name_of(wide)} on the CPU", "wrong": wrong}
         return {"reference": _ONLY_RAN}
 
     def _eps(self, output_dtype: Any) -> float:
         return max(limits(self.dtype)[3], limits(output_dtype)[3])
 
-    def _disturbed(self) -> list[list[Any]]:
+    def _disturbed(self, count: int, roundings: int) -> list[list[Any]]:
         eps = max(self._eps(each.dtype) for each in self.outputs) if self.outputs else 0
         # For integers, a nudge far too small to matter shows which results hang on a tie.
-        disturbance = _Disturbance(min(eps or 2.0**-30, 0.5), torch.Generator().manual_seed(0))
+        disturbance = _Disturbance(min(roundings * eps or 2.0**-30, 0.5), torch.Generator().manual_seed(0))
         wide = torch.complex128 if self.dtype.is_complex else torch.float64
         runs = []
-        for _ in range(_DISTURBED_RUNS):
+        for _ in range(count):
             try:
                 arguments = mapped(self.call.sample.arguments(wide, via=self.dtype), disturbance)
                 with _Watch(self.dtype, disturbance):
                     runs.append(self.call(arguments))
             except Exception:
                 if is_inexact(self.dtype):
-                    runs.append(
-                        []
-                    )  # One rounding makes the input invalid, so it is as ill-conditioned as can be.
+                    runs.append([])  # One rounding makes the input invalid, so it is as ill-conditioned as can be.
         return runs
 
     def _difference(self, reference: list[Any], disturbed: list[list[Any]] | None) -> Message | None:
@@ -166,21 +170,17 @@ class Check:
             return {"what": "shape", "expected": str(shapes), "observed": str(observed)}
         for position, (output, wanted) in enumerate(zip(self.outputs, reference)):
             others = None if disturbed is None else [run[position] for run in disturbed]
-            if wrong := self._wrong_dtype(position, output, wanted) or self._wrong_value(
-                output, wanted, others
-            ):
+            if wrong := self._wrong_dtype(position, output, wanted) or self._wrong_value(output, wanted, others):
                 return {**wrong, "output": position}
         return None
 
     def _wrong_dtype(self, position: int, output: Any, wanted: Any) -> Message | None:
-        if not is_inexact(self.dtype) or output.dtype == wanted.dtype and not _is_wide_float(wanted):
+        if not is_inexact(self.dtype) or (output.dtype == wanted.dtype and not _is_wide_float(wanted)):
             return None
         part = real_of(self.dtype)
         allowed = [complex_of(part) if wanted.is_complex() else part]
         if output.dtype in allowed or position or not output.ndim:
-            return (
-                None  # Statistics beside the result are often kept wider, and a Python number has no dtype.
-            )
+            return None  # Statistics beside the result are often kept wider, and a Python number has no dtype.
         try:
             in_single = self._reference(torch.complex64 if self.dtype.is_complex else torch.float32)[0].dtype
         except Exception:
@@ -205,8 +205,7 @@ class Check:
             spread = np.zeros(expected.shape)
             for other in disturbed:
                 spread = np.maximum(spread, np.abs(_as_array(other, not_unique) * 1.0 - expected))
-            telling = size[np.isfinite(size) & (size > 0)]
-            typical = np.median(telling) if telling.size else 0
+            typical = size[np.isfinite(size)].mean() if np.isfinite(size).any() else 0
             # A kernel may lose a third of its digits beyond what the input's conditioning explains.
             slack = max(eps ** (-1 / 3), 2) if eps else np.inf
             allowed = np.where(spread + eps == 0, 0, slack * (spread + eps * (size + typical) + tiny))

@@ -40,15 +40,17 @@ class Sample:
             return complex_of(real_of(target)) if dtype.is_complex else real_of(target)
         return dtype
 
-    def arguments(
-        self, dtype: Any, device: Any = None, via: Any = None
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def arguments(self, dtype: Any, device: Any = None, via: Any = None) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Fresh arguments in `dtype`. With `via`, their values are first rounded to that dtype."""
 
         def change(each: Any) -> Any:
             if isinstance(each, torch.Tensor):
                 tensor = each.detach()
-                if torch.bool in (dtype, via) and each.dtype == self.dtype == torch.uint8 and each.layout == torch.strided:
+                if (
+                    torch.bool in (dtype, via)
+                    and each.dtype == self.dtype == torch.uint8
+                    and each.layout == torch.strided
+                ):
                     tensor = through_storage(tensor, lambda values: values & 1)  # Or nearly all would be true.
                 if via is not None:
                     tensor = convert(tensor, self.counterpart(each.dtype, via))
@@ -62,9 +64,7 @@ class Sample:
 
     def differentiated(self) -> list[bool]:
         """For each tensor among the arguments, whether its gradient is wanted."""
-        return [
-            each.requires_grad for each in leaves((self.args, self.kwargs)) if isinstance(each, torch.Tensor)
-        ]
+        return [each.requires_grad for each in leaves((self.args, self.kwargs)) if isinstance(each, torch.Tensor)]
 
 
 def _kind(value: Any, dtype: Any) -> str:
@@ -83,11 +83,7 @@ def _kind(value: Any, dtype: Any) -> str:
         return "tensors" if any(each.numel() > 1 for each in tensors) else "small tensors"
     if isinstance(value, torch.dtype):
         return "dtype" if value == dtype else name_of(value)
-    if (
-        value is None
-        or isinstance(value, (bool, torch.memory_format))
-        or (isinstance(value, str) and value.isalpha())
-    ):
+    if value is None or isinstance(value, (bool, torch.memory_format)) or (isinstance(value, str) and value.isalpha()):
         return str(value).removeprefix("torch.")
     return type(value).__name__
 
@@ -106,18 +102,14 @@ def _is_edge(raw: Any, dtype: Any) -> bool | None:
     if not data and dtype not in named:
         return None
     others = {*named, *(each.dtype for each in tensors if is_inexact(each.dtype))} - {dtype, real_of(dtype)}
-    is_small = bool(data) and (
-        max(each.numel() for each in data) == 1 or min(each.numel() for each in data) == 0
-    )
+    is_small = bool(data) and (max(each.numel() for each in data) == 1 or min(each.numel() for each in data) == 0)
     return bool(others) or is_small
 
 
 def _is_finite(raw: Any) -> bool:
     tensors = (each for each in leaves((raw.input, raw.args, raw.kwargs)) if isinstance(each, torch.Tensor))
     dense = (
-        each
-        for each in tensors
-        if each.layout == torch.strided and each.dtype in (torch.float64, torch.complex128)
+        each for each in tensors if each.layout == torch.strided and each.dtype in (torch.float64, torch.complex128)
     )
     return all(each.isfinite().all() for each in dense)
 
@@ -138,9 +130,7 @@ def chosen_samples(info: Any, dtype: Any, backward: bool) -> list[Sample]:
     by_form: dict[tuple[str, ...], Any] = {}
     for raw in _generated(info, dtype, backward):
         by_form.setdefault(tuple(_parts(raw, dtype)), raw)
-    candidates = [
-        (edge, parts, raw) for parts, raw in by_form.items() if (edge := _is_edge(raw, dtype)) is not None
-    ]
+    candidates = [(edge, parts, raw) for parts, raw in by_form.items() if (edge := _is_edge(raw, dtype)) is not None]
     chosen: dict[str, Sample] = {}
     seen: set[tuple[int, str]] = set()
     for edge, parts, raw in sorted(candidates, key=lambda each: each[0]):
@@ -152,9 +142,7 @@ def chosen_samples(info: Any, dtype: Any, backward: bool) -> list[Sample]:
                 continue
             name = ", ".join(parts)[:_LONGEST_NAME]
             arguments = (raw.input, *raw.args)
-            chosen.setdefault(
-                name, Sample(name, arguments, dict(raw.kwargs), dtype, edge, raw.output_process_fn_grad)
-            )
+            chosen.setdefault(name, Sample(name, arguments, dict(raw.kwargs), dtype, edge, raw.output_process_fn_grad))
     samples = list(chosen.values())
     if all(each.edge for each in samples):
         for each in samples:

@@ -33,8 +33,7 @@ def _use_a_cheap_seed() -> None:
     if not (
         torch.cuda.is_available()
         or torch.backends.mps.is_available()
-        or hasattr(torch, "xpu")
-        and torch.xpu.is_available()
+        or (hasattr(torch, "xpu") and torch.xpu.is_available())
     ):
         torch.manual_seed = torch.default_generator.manual_seed
 
@@ -120,15 +119,12 @@ class Catalogue:
 
 def _is_shortcut(arguments: Any, outputs: list[Any]) -> bool:
     """The op handed back its input, or nothing, so it may have reached no kernel."""
-    inputs = [
-        each for each in leaves(arguments) if isinstance(each, torch.Tensor) and each.layout == torch.strided
-    ]
+    inputs = [each for each in leaves(arguments) if isinstance(each, torch.Tensor) and each.layout == torch.strided]
     first = outputs[0] if outputs else None
     if first is None or first.layout != torch.strided:
         return False
     return not first.numel() or any(
-        (first.dtype, first.shape) == (each.dtype, each.shape) and _bytes(first) == _bytes(each)
-        for each in inputs[:1]
+        (first.dtype, first.shape) == (each.dtype, each.shape) and _bytes(first) == _bytes(each) for each in inputs[:1]
     )
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test lint environments
+
+run: .venv/installed-for-run
+	@exec $(BIN)/dtypematrix up
+
+test: .venv/installed-for-test
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-for-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Older torch and Paddle versions, for the tests that probe them.
+environments:
+	PYTHON=$(PYTHON) scripts/install-environments
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Try: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed-for-run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing dtypematrix and torch into .venv; the first time takes a few minutes."
+	$(INSTALL) '.[all]'
+	@touch $@
+
+.venv/installed-for-test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[all,postgres,jax,paddle,dev]'
+	@touch $@ .venv/installed-for-run

@@ -1,0 +1,51 @@
+"""What the benchmarks share. Each target is a ratio to a baseline that is measured in the same run."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+DTYPEMATRIX = [sys.executable, "-m", "dtypematrix"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    # Resident memory at its peak. The sum counts pages that forked processes share once for each.
+    total_bytes: int
+    largest_process_bytes: int
+
+
+def measure(*command: str | Path) -> Usage:
+    start, total, largest = time.perf_counter(), 0, 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while True:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                sizes = [each.memory_info().rss for each in [process, *process.children(recursive=True)]]
+                total, largest = max(total, sum(sizes)), max(largest, *sizes)
+            with contextlib.suppress(psutil.TimeoutExpired):
+                if process.wait(0.2):
+                    raise SystemExit(f"failed: {command}")
+                return Usage(time.perf_counter() - start, total, largest)
+
+
+def import_torch_seconds() -> float:
+    """The best of five, which makes the strictest baseline."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import torch"], check=True)
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(5))
+
+
+def verdict(name: str, value: float, *, at_most: float | None = None, at_least: float | None = None) -> bool:
+    is_met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
+    target = f"at most {at_most:g}" if at_most is not None else f"at least {at_least:g}"
+    print(f"{name}: {value:.3g} (target: {target}) {'met' if is_met else 'MISSED'}", flush=True)
+    return is_met

@@ -1,0 +1,162 @@
+"""No accelerator is at hand, so these use the properties and messages that real ones give."""
+
+import sys
+from contextlib import closing
+from types import SimpleNamespace as Properties
+
+import pytest
+
+from dtypematrix.names.devices import Device
+from dtypematrix_worker.attempts import Prober
+from dtypematrix_worker.cells import cell_of, probe_cell
+from dtypematrix_worker.forms import unary
+from dtypematrix_worker.messages import Cause, blocker, cause_of, tidy
+from dtypematrix_worker.op import Op
+from dtypematrix_worker.runner.jax_adapter import jax_identity
+from dtypematrix_worker.runner.paddle_adapter import paddle_identity
+from dtypematrix_worker.runner.session import fell_back
+from dtypematrix_worker.runner.torch_adapter import cuda_identity, mps_identity, xpu_identity
+from dtypematrix_worker.supervisor import Host
+from dtypematrix_worker.targets import Target, choose, environment_of
+
+H100 = Properties(name="NVIDIA H100 80GB HBM3", major=9, minor=0, gcnArchName="NVIDIA H100 80GB HBM3")
+MI250X = Properties(name="AMD Instinct MI250X", major=9, minor=0, gcnArchName="gfx90a:sramecc+:xnack-")
+DCU = Properties(name="K100_AI", major=9, minor=2, gcnArchName="gfx928:sramecc+:xnack-")
+MAX1550 = Properties(name="Intel(R) Data Center GPU Max 1550", driver_version="1.6", architecture=0x030F000700)
+B580 = Properties(name="Intel(R) Graphics [0xe20b]", driver_version="1.6", architecture=0x0500400400)
+
+
+@pytest.mark.parametrize(
+    ("identity", "device"),
+    [
+        (cuda_identity(H100, False), Device("h100", "cuda", "sm90")),
+        (cuda_identity(MI250X, True), Device("mi250x", "rocm", "gfx90a")),
+        (cuda_identity(DCU, True), Device("k100-ai", "rocm", "gfx928")),
+        (xpu_identity(MAX1550), Device("max1550", "xpu", "pvc")),
+        (xpu_identity(B580), Device("bmg-0xe20b", "xpu", "bmg")),
+        (mps_identity("Apple M1 Pro"), Device("m1-pro", "mps", "m1")),
+        (paddle_identity(H100, False), Device("h100", "cuda", "sm90")),
+        (paddle_identity(DCU, True), Device("k100-ai", "rocm", "gfx928")),
+        (
+            jax_identity(Properties(device_kind=H100.name, compute_capability="9.0"), "cuda"),
+            Device("h100", "cuda", "sm90"),
+        ),
+        (
+            jax_identity(Properties(device_kind="AMD Radeon Graphics", compute_capability="gfx950"), "rocm"),
+            Device("gfx950", "rocm", "gfx950"),
+        ),
+        (jax_identity(Properties(device_kind="TPU v5 lite"), "tpu"), Device("tpu-v5e", "tpu", "v5e")),
+    ],
+)
+def test_a_device_is_identified(identity, device):
+    assert environment_of("torch", "2.13.0", identity).device == device
+
+
+def test_flags_go_into_the_variant_without_paths():
+    identity = cuda_identity(H100, False) | {"variant": {"XLA_FLAGS": "--xla_dump_to=/home/ada/dump --a=1"}}
+    assert environment_of("jax", "0.10.2", identity).variant == {"XLA_FLAGS": "--xla_dump_to=<path> --a=1"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "chosen"),
+    [
+        ("auto", [("cuda", 0), ("cuda", 2)]),
+        ("cuda", [("cuda", 0), ("cuda", 2)]),
+        ("cuda:1", [("cuda", 1)]),
+        ("a100", [("cuda", 2)]),
+        ("cuda:3", []),
+        ("rocm", []),
+        ("h200", []),
+    ],
+)
+def test_each_distinct_model_is_chosen_once_and_an_absent_one_never(asked, chosen):
+    h100, a100 = Device("h100", "cuda", "sm90"), Device("a100", "cuda", "sm80")
+    assert choose([(h100, 0), (h100, 1), (a100, 2)], asked) == chosen
+    assert choose([], asked) == ([("cpu", 0)] if asked == "auto" else [])
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("\"mul_cuda\" not implemented for 'Float8_e4m3fn'", Cause.REFUSAL),
+        ("The operator 'aten::_scaled_mm' is not currently implemented for the MPS device.", Cause.REFUSAL),
+        (
+            "Trying to convert Float8_e5m2 to the MPS backend but it does not have support for that dtype.",
+            Cause.REFUSAL,
+        ),
+        ("Required aspect fp64 is not supported on the device", Cause.REFUSAL),
+        ("UNIMPLEMENTED: f64 is not supported on TPU", Cause.REFUSAL),
+        # This can also mean a bad layout, so it needs a control.
+        (
+            "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasLtMatmulAlgoGetHeuristic`",
+            Cause.UNCLEAR,
+        ),
+        ("CUDA out of memory. Tried to allocate 20.00 MiB", Cause.HOST),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", Cause.HOST),
+        ("RESOURCE_EXHAUSTED: Error allocating device buffer", Cause.HOST),
+        ("UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY", Cause.HOST),
+        ("CUDA error: no kernel image is available for execution on the device", Cause.HOST),
+        ("HIP error: invalid device function", Cause.HOST),
+        ("UR_RESULT_ERROR_DEVICE_LOST", Cause.HOST),
+        ("backend='inductor' raised: ModuleNotFoundError: No module named 'pkg_resources'", Cause.HOST),
+    ],
+)
+def test_a_message_is_classified(message, cause):
+    assert cause_of({"error": f"RuntimeError: {message}", "types": ["RuntimeError"], "stage": "call"}) is cause
+
+
+def test_a_missing_kernel_while_building_inputs_is_not_the_ops():
+    reply = {"error": "\"copy_\" not implemented for 'Int4'", "types": [], "stage": "setup"}
+    assert cause_of(reply) is Cause.UNCLEAR
+
+
+def test_messages_lose_paths_and_addresses_but_keep_links():
+    message = (
+        'failed at "/a/b/c.cpp":3, C:\\w\\x.cu and aten/src/y.h <F at 0x7f00aa11bb> and/or https://pytorch.org/a/b'
+    )
+    assert tidy(message) == 'failed at "<path>":3, <path> and <path> <F at <address>> and/or https://pytorch.org/a/b'
+    assert blocker("The kernel with key (GPU, float16) of kernel `multiply` is not registered", "pow") == "mul"
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "The operator 'aten::linalg_svd' is not currently supported on the MPS backend "
+        "and will fall back to run on the CPU.",
+        "The operator 'aten::dot on the XPU backend is falling back to run on the CPU.",
+        "Aten Op fallback from XPU to CPU happends.",
+    ],
+)
+def test_a_fallback_warning_is_recognised(warning):
+    assert fell_back([Properties(message="TF32 is deprecated"), Properties(message=warning)]) == warning
+
+
+DEAD_CONTEXT = """
+import sys
+adapter = sys.modules["dtypematrix_runner.torch_adapter"].TorchAdapter
+
+def dead(self):
+    raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+def double(x):
+    if x.ndim == 2:
+        adapter.synchronise = dead  # As on a GPU, the error comes late and then never goes away.
+    return x + x
+"""
+
+
+def test_a_dead_context_costs_one_case_in_a_runner_that_never_forks():
+    op = Op(
+        "double",
+        calls={"torch": "double(x)"},
+        setup=DEAD_CONTEXT,
+        cases=lambda fmt: [case for case in unary()(fmt) if not case.edge],
+        reference=lambda x: x + x,
+    )
+    assert not Target(sys.executable, "torch", "cuda").host().forks
+    with closing(Host(sys.executable, "torch", forks=False)) as host:
+        runner = Target(sys.executable, "torch").runner(host)
+        result = probe_cell(op, Prober(runner, 30), cell_of(op, "float32", "forward"))
+        runner.stop()
+    assert [case.status for case in result.cases] == ["supported", "crash", "supported"]
+    assert "illegal memory access" in result.reason

@@ -1,0 +1,71 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from dtypematrix.names.dtypes import DTYPES
+from dtypematrix.names.ops import CORE_OPS
+from dtypematrix_worker.expectations import trials_of
+from dtypematrix_worker.formats import FORMATS
+from dtypematrix_worker.inputs import factors, summable
+from dtypematrix_worker.ops import CORE
+
+NARROW = [each for each in FORMATS.values() if each.bits <= 16 and hasattr(ml_dtypes, each.name)]
+FLOATS = [each for each in FORMATS.values() if each.kind == "float"]
+
+
+def test_the_worker_has_every_name_that_the_server_knows():
+    assert (list(FORMATS), CORE.keys()) == (list(DTYPES), CORE_OPS.keys())
+    assert {name for name in ml_dtypes.__all__ if name.startswith("float")} <= FORMATS.keys()
+
+
+@pytest.mark.parametrize("fmt", NARROW, ids=str)
+def test_every_bit_pattern_agrees_with_ml_dtypes(fmt):
+    codes = np.arange(2**fmt.bits, dtype="u2" if fmt.bits == 16 else "u1")
+    with np.errstate(invalid="ignore"):
+        theirs = codes.view(getattr(ml_dtypes, fmt.name)).astype(np.float64)
+    ours = fmt.decode(codes.tobytes())
+    np.testing.assert_array_equal(ours, theirs)
+    numbers = ~np.isnan(theirs)
+    assert fmt.encode(ours[numbers]) == codes[numbers].tobytes()
+
+
+@pytest.mark.parametrize("fmt", [each for each in NARROW if each.kind == "float" and each.precision > 1], ids=str)
+def test_rounding_agrees_with_ml_dtypes_at_and_around_every_tie(fmt):
+    ties = (fmt.finite_values[1:] + fmt.finite_values[:-1]) / 2
+    values = np.concatenate([ties, ties * (1 + 2**-40), ties * (1 - 2**-40)])
+    np.testing.assert_array_equal(fmt.round(values), values.astype(getattr(ml_dtypes, fmt.name)).astype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        # Table 1 of "FP8 Formats for Deep Learning" (arXiv 2209.05433)
+        ("float8_e4m3fn", {0x00: 0, 0x7E: 448, 0x08: 2**-6, 0x07: 0.875 * 2**-6, 0x01: 2**-9}),
+        ("float8_e5m2", {0x00: 0, 0x7B: 57344, 0x04: 2**-14, 0x03: 0.75 * 2**-14, 0x01: 2**-16}),
+    ],
+)
+def test_the_published_float8_encodings(name, values):
+    assert FORMATS[name].decode(bytes(values)).tolist() == list(values.values())
+    assert FORMATS[name].decode(bytes(code | 0x80 for code in values)).tolist() == [-v for v in values.values()]
+
+
+@pytest.mark.parametrize("fmt", FORMATS.values(), ids=str)
+def test_every_case_has_its_own_name_and_inputs_that_its_format_holds(fmt):
+    for op in CORE.values():
+        for framework in op.calls:
+            trials = trials_of(op, fmt, framework, "forward")
+            names = [each.case.name for each in trials]
+            assert len(set(names)) == len(names), op.name
+            assert not all(each.case.edge for each in trials), op.name
+            for tensor in {tensor for each in trials for tensor in each.case.tensors.values()}:
+                decoded = tensor.format.decode(tensor.wire["data"])
+                np.testing.assert_array_equal(decoded, tensor.stored.ravel(), err_msg=op.name)
+
+
+@pytest.mark.parametrize("fmt", [each for each in FLOATS if each.has_zero], ids=str)
+def test_partial_sums_of_ordinary_inputs_are_exact_in_any_order(fmt):
+    lines, other, _ = factors(fmt, (1, 35), (35,))
+    for terms in (summable(fmt, (131,)).values, lines.values[0] * other.values):
+        assert np.count_nonzero(terms) >= 3
+        for order in (np.sort(terms), np.sort(terms)[::-1], terms):
+            np.testing.assert_array_equal(fmt.round(order.cumsum()), order.cumsum())

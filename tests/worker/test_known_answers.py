@@ -1,0 +1,107 @@
+"""Each expectation here was obtained by calling the framework directly."""
+
+import re
+
+import pytest
+
+from dtypematrix.names.dtypes import DTYPES
+from dtypematrix.names.ops import CORE_OPS
+from support import rows
+
+TORCH_VERSIONS = ["2.1.2", "2.4.1", "2.8.0", "2.13.0"]
+
+
+@pytest.mark.parametrize("row", rows("answers.csv"), ids=lambda row: "-".join(row.values()))
+def test_the_status(cell, row):
+    *where, status = row.values()
+    assert cell(*where).status in status.split("|")
+
+
+@pytest.mark.parametrize("version", TORCH_VERSIONS)
+def test_the_core_suite_runs_to_its_end_and_names_no_path(measure, version):
+    results = measure("torch", version, mode="forward")
+    assert results.keys() == {(op, dtype) for op in CORE_OPS.keys() - {"scale"} for dtype in DTYPES}
+    assert {key for key, each in results.items() if each.status == "unknown"} <= {("zeros", "float8_e8m0fnu")}
+    assert {each.status for (_, dtype), each in results.items() if dtype == "float32"} == {
+        "supported",
+        "unsupported",
+    }
+    assert not re.search(r"/\w+/\w+|0x[0-9a-f]{6}", "".join(each.model_dump_json() for each in results.values()))
+
+
+def test_a_refusal_names_the_forms_and_the_op_that_blocks_it(cell):
+    mul, allclose = (cell("torch", "2.13.0", op, "float8_e4m3fn") for op in ("mul", "allclose"))
+    assert mul.reason.startswith("refused: Python scalar, 0-dim operand, one-element operand.")
+    assert "not implemented for 'Float8_e4m3fn'" in mul.reason
+    assert (mul.blocked_by, allclose.blocked_by) == (None, "mul")
+
+
+DIED = "killed the process with SIGFPE"
+FAULTS = [
+    # framework, where it is wrong, where it is right, op, dtype, part of the input, expected, observed
+    ("torch", ["2.1.2"], ["2.4.1", "2.13.0"], "sum", "bfloat16", "10x13x3x3", "390.0", "432.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "5000x3", "5000.0", "2048.0"),
+    ("torch", TORCH_VERSIONS, [], "cast", "bfloat16", repr(1 + 2**-8 + 2**-40), "1.0078125", "1.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "cast", "float16", "65503", "65504.0", "65472.0"),
+    ("paddle", ["3.3.1"], [], "cast", "float8_e4m3fn", "nan", "nan", "448.0"),
+    ("jax", ["0.10.2"], [], "nextafter", "float8_e4m3b11fnuz", repr(-(2**-13)), "0.0", "nan"),
+    ("torch", ["2.8.0", "2.13.0"], [], "mul", "float16", "x=65536.0 (0-dim float32)", "512.0", "inf"),
+    ("torch", TORCH_VERSIONS, [], "layer_norm", "bfloat16", "999424", "3.0", "11.0"),
+    ("torch", ["2.13.0"], [], "minimum", "float32", "-0.0", "throughout", "at element 64"),
+    ("torch", ["2.13.0"], [], "div", "int32", "x=all -2147483648", "a result", DIED),
+    ("torch", ["2.8.0"], ["2.13.0"], "fmod", "int64", "x=all -9223372036854775808", "a result", DIED),
+]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault[0]}-{fault[3]}-{fault[4]}")
+def test_a_fault_is_a_caveat_where_it_exists_and_nowhere_else(cell, fault):
+    framework, wrong, right, op, dtype, given, expected, observed = fault
+    for version in wrong + right:
+        matching = [each for each in cell(framework, version, op, dtype).caveats if given in each.input]
+        if version in right:
+            assert matching == []
+        else:
+            assert any(expected in each.expected and observed in each.observed for each in matching), version
+
+
+@pytest.mark.parametrize(
+    ("framework", "version", "op", "dtype", "traits"),
+    [
+        ("torch", "2.8.0", "cast", "float8_e4m3fn", {"overflow": "nan"}),
+        ("torch", "2.13.0", "cast", "float8_e4m3fn", {"overflow": "saturate", "subnormals": "kept"}),
+        ("torch", "2.13.0", "cast", "float8_e5m2", {"overflow": "inf"}),
+        ("torch", "2.13.0", "mul", "float32", {"subnormals": "kept"}),
+        ("paddle", "3.3.1", "cast", "float8_e4m3fn", {"overflow": "saturate"}),
+        ("paddle", "3.3.1", "cast", "float8_e5m2", {"overflow": "saturate"}),
+        ("jax", "0.10.2", "cast", "float8_e4m3fn", {"overflow": "nan"}),
+        ("jax", "0.10.2", "mul", "float32", {"subnormals": "flushed"}),
+    ],
+)
+def test_a_legitimate_difference_is_a_trait(cell, framework, version, op, dtype, traits):
+    result = cell(framework, version, op, dtype)
+    assert (result.status, result.traits.items() >= traits.items()) == ("supported", True)
+
+
+def test_compiled_faults_set_the_status(cell):
+    matmul = cell("torch", "2.13.0", "matmul", "int8", "compile")
+    assert (matmul.status, matmul.reason) == (
+        "incorrect",
+        "batch of single rows: wrong dtype: expected int8, got int64",
+    )
+    nextafter = cell("torch", "2.13.0", "nextafter", "float16", "compile").cases[0]
+    assert (nextafter.expected, nextafter.observed) == ("1.0009765625", "1.0")
+    assert cell("jax", "0.10.2", "mul", "bfloat16", "compile").status == "supported"
+
+
+def test_every_core_op_is_right_in_jax_in_float32(measure):
+    results = measure("jax", "0.10.2", dtypes="float32")
+    assert len(results) == 41
+    assert {op for (op, _), each in results.items() if each.status != "supported"} <= {"scaled_mm"}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "complex128"])
+def test_our_gradients_agree_with_torchs(measure, dtype):
+    """Two independent derivations: a slip in one of our formulas would show as incorrect."""
+    results = [each for (_, d), each in measure("torch", "2.13.0", mode="backward").items() if d == dtype]
+    assert {each.status for each in results} <= {"supported", "unsupported"}
+    assert sum(each.status == "supported" for each in results) >= 24

@@ -1,0 +1,60 @@
+import subprocess
+import sys
+
+import pytest
+
+from dtypematrix.errors import BadName
+from dtypematrix_worker.expectations import trials_of
+from dtypematrix_worker.formats import FORMATS
+from dtypematrix_worker.judge import Finding
+from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.repro import Place, script_for
+from dtypematrix_worker.scripts import case_script
+from dtypematrix_worker.selection import select
+from support import run
+
+
+@pytest.mark.parametrize(
+    ("framework", "op", "dtype", "mode", "case", "failure"),
+    [
+        ("torch", "mul", "float8_e4m3fn", "forward", "python scalar", "not implemented for 'Float8_e4m3fn'"),
+        ("torch", "mul", "float16", "forward", "0-dim float32 first", "expected 512.0, got inf"),
+        ("torch", "minimum", "float32", "forward", "signed zeros", "the same input gave"),
+        ("torch", "div", "int32", "forward", "truncating, extremes", -8),
+        ("torch", "nextafter", "float16", "compile", "1 towards 2", "expected 1.0009765625, got 1.0"),
+        ("torch", "matrix_exp", "float16", "forward", "2-D", "got nan"),
+        ("torch", "sin", "float8_e5m2", "forward", "2-D", "not implemented for 'Float8_e5m2'"),
+        ("jax", "nextafter", "float8_e4m3b11fnuz", "forward", "every pair", "expected 0.0, got nan"),
+        ("paddle", "cast", "float8_e4m3fn", "forward", "non-finite", "expected nan, got 448.0"),
+        ("paddle", "prod", "float32", "backward", "zeros among the factors", "expected 4.0, got nan"),
+    ],
+)
+def test_a_script_is_short_and_shows_the_same_failure(tmp_path, framework, op, dtype, mode, case, failure):
+    script = run("repro", op, dtype, "--case", case, "--framework", framework, "--mode", mode, "--device", "cpu").stdout
+    assert 5 < len(script.splitlines()) < 35
+    assert "dtypematrix" not in script
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == failure if isinstance(failure, int) else failure in done.stderr, script + done.stderr
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode):
+    results = measure("torch", "2.13.0", mode=mode)
+    for dtype in ("bfloat16", "float8_e4m3fn", "complex64", "int8"):
+        for op in (each for each in CORE.values() if each.has("torch", mode)):
+            right = {case.name for case in results[op.name, dtype].cases if case.status == "supported"}
+            for trial in trials_of(op, FORMATS[dtype], "torch", mode):
+                if trial.case.name in right and trial.case.row_count < 1000:
+                    result_format = FORMATS[next(iter(trial.output_dtypes[0]))]
+                    script = case_script([], trial, Finding("supported"), result_format, "cpu")
+                    (tmp_path / f"{op.name} {dtype} {trial.case.name}.py").write_text(script)
+    assert len(list(tmp_path.iterdir())) > 300
+    run_all = "import glob, runpy\nfor path in glob.glob('*.py'): runpy.run_path(path)"
+    done = subprocess.run([sys.executable, "-c", run_all], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr[-1500:]
+
+
+def test_a_mistyped_case_gets_choices():
+    with pytest.raises(BadName) as error:
+        script_for(select(["mul"], ["half"]), "transpose", Place("torch", device="cpu"))
+    assert error.value.choices[0] == "transposed"
