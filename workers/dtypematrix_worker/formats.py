@@ -55,10 +55,7 @@ class Format:
 
     @cached_property
     def max(self) -> float:
-        if self.is_integral:
-            return int(2 ** (self.bits - self.signed) - 1)
-        # gfloat's own figure is wrong for an unsigned format with a significand.
-        return float(self.finite_values[-1] if self.bits <= 8 else self._layout.max)
+        return 2 ** (self.bits - self.signed) - 1 if self.is_integral else float(self._layout.max)
 
     @cached_property
     def min(self) -> float:
@@ -124,7 +121,9 @@ class Format:
     @cached_property
     def _without_a_maximum(self) -> FormatInfo:
         info = self._layout
-        return _float_layout(self.name, info.k + 1, info.precision, info.bias, subnormals=info.has_subnormals)
+        # It is signed, and has one more exponent bit.
+        bits = info.k + 1 + (not self.signed)
+        return _float_layout(self.name, bits, info.precision, info.bias, subnormals=info.has_subnormals)
 
     def round(self, values: ArrayLike) -> Array:
         """Integers wrap. Floats go to the nearest, ties to even, and overflow to inf even without one."""
