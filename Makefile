@@ -18,7 +18,7 @@ lint: .venv/installed-for-test
 
 # Older torch and Paddle versions, for the tests that probe them.
 environments:
-	PYTHON=$(PYTHON) scripts/install-environments
+	PYTHON=$(PYTHON) scripts/install-environments $(ALL)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Try: make PYTHON=python3.12 $(MAKECMDGOALS)")'

@@ -22,7 +22,7 @@ def _away_from_the_users_own_data(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("DTYPEMATRIX_URL", "")
+        patch.setenv("DTYPEMATRIX_BUNDLED", "false")
         yield
 
 

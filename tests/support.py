@@ -128,7 +128,7 @@ class Server:
 
 @contextmanager
 def serving(database_url, **settings):
-    app = create_app(ServerSettings(database_url=database_url, **settings))
+    app = create_app(ServerSettings(database_url=database_url, **{"bundled": False, **settings}))
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -8,29 +8,37 @@ from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from dtypematrix import __version__
-from dtypematrix.report import Report
+from dtypematrix_server import bodies
 from dtypematrix_server.catalogue import routes as catalogue
 from dtypematrix_server.catalogue.service import Catalogue
 from dtypematrix_server.dashboard import routes as dashboard
 from dtypematrix_server.database import Database
 from dtypematrix_server.health import routes as health
+from dtypematrix_server.history import routes as history
+from dtypematrix_server.notes import routes as notes
+from dtypematrix_server.probes import routes as probes
+from dtypematrix_server.probes.service import Dispatcher
+from dtypematrix_server.probes.waiting import Bell
 from dtypematrix_server.problems import Problem, handle_errors
 from dtypematrix_server.runs import routes as runs
 from dtypematrix_server.settings import ServerSettings
+from dtypematrix_server.shipped.loading import load_shipped
 from dtypematrix_server.support import routes as support
 
 
 def _describe_handmade_bodies(app: FastAPI) -> None:
-    """Reports are read, and problems written, by our own code, so FastAPI does not learn their schemas."""
+    """Bodies are read, and problems written, by our own code, so FastAPI does not learn their schemas."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
         document = generate()
+        models: list[type[BaseModel]] = [*bodies.MODELS, Problem]
         _, schemas = models_json_schema(
-            [(Report, "validation"), (Problem, "serialization")], ref_template="#/components/schemas/{model}"
+            [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
         )
         document["components"]["schemas"] |= schemas["$defs"]
         return document
@@ -38,12 +46,21 @@ def _describe_handmade_bodies(app: FastAPI) -> None:
     app.openapi = openapi  # type: ignore[method-assign]
 
 
-def create_app(settings: ServerSettings | None = None) -> FastAPI:
-    database = Database((settings or ServerSettings()).database_url)
+def prepared_database(settings: ServerSettings) -> Database:
+    database = Database(settings.database_url)
     database.migrate()
+    if settings.bundled:
+        load_shipped(database)
+    return database
+
+
+def create_app(settings: ServerSettings | None = None) -> FastAPI:
+    settings, bell = settings or ServerSettings(), Bell()
+    database = prepared_database(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        bell.stop_waiting_on_signals()
         yield
         database.close()
 
@@ -56,10 +73,10 @@ def create_app(settings: ServerSettings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.database = database
-    app.state.catalogue = Catalogue()
+    app.state.dispatcher = Dispatcher(database, Catalogue(), settings, bell)
     app.add_middleware(GZipMiddleware, minimum_size=8192, compresslevel=5)
     handle_errors(app)
-    for feature in (support, runs, catalogue, health, dashboard):
+    for feature in (support, history, runs, probes, notes, catalogue, health, dashboard):
         app.include_router(feature.router)
     app.mount("/ui/static", StaticFiles(packages=[("dtypematrix_server.dashboard", "static")]))
     _describe_handmade_bodies(app)

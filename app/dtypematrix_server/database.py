@@ -1,9 +1,10 @@
 """Connections, transactions and migrations, on SQLite and PostgreSQL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
+from typing import TypeVar
 
 from alembic import command
 from alembic.config import Config
@@ -13,6 +14,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dtypematrix.errors import BadInput, MissingExtra, Unavailable
+
+_Value = TypeVar("_Value")
 
 _SQLITE_WAIT_SECONDS = 30
 _WRITE_LOCK = 0x6474797065  # Any number will do, so long as every process uses the same.
@@ -95,3 +98,8 @@ def alembic_config(connection: Connection) -> Config:
 def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers ON CONFLICT."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def in_chunks(values: Sequence[_Value], size: int = 5000) -> Iterator[Sequence[_Value]]:
+    """Both databases limit the parameters of one statement."""
+    return (values[start : start + size] for start in range(0, len(values), size))

@@ -15,3 +15,6 @@ class ServerSettings(BaseSettings):
     model_config = ENVIRONMENT
 
     database_url: str = Field(default_factory=_in_the_users_data_folder)
+    bundled: bool = True
+    lease_seconds: float = Field(30, ge=1, le=3600)
+    probe_expiry_seconds: float = Field(3600, gt=0, le=30 * 86400)

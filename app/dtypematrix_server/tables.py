@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     Dialect,
@@ -64,10 +65,19 @@ tokens = Table(
     Column("revoked_at", UtcTime),
 )
 
+# One framework, device model and variant, through all of its versions.
+series = Table(
+    "series",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
 environments = Table(
     "environments",
     metadata,
     Column("id", Id, primary_key=True),
+    Column("series_id", ForeignKey("series.id"), nullable=False),
     Column("digest", LargeBinary, nullable=False, unique=True),
     Column("framework", Text, nullable=False),
     Column("version", Text, nullable=False),
@@ -114,24 +124,57 @@ runs = Table(
     Column("received_at", UtcTime, nullable=False),
     Column("counts", JSON, nullable=False),
     Column("manifest", LargeBinary, nullable=False),
+    Column("known_cells", LargeBinary, nullable=False),
+    Column("unknown_cells", LargeBinary, nullable=False),
+    Column("retracted_at", UtcTime),
     Index(None, "environment_id", "finished_at"),
 )
 
-# Rows of `latest` reach their run through a stamp, so a nightly renews thousands of them by changing one row.
-stamps = Table(
-    "stamps",
-    metadata,
-    Column("id", Id, primary_key=True),
-    Column("run_id", ForeignKey("runs.id"), nullable=False),
-)
-
-# The result that answers for each cell in each environment. It can be derived from the runs.
-latest = Table(
-    "latest",
+# Where a run's result for a cell differs from the one before it in the series. It can be derived from the runs.
+transitions = Table(
+    "transitions",
     metadata,
     Column("cell_id", ForeignKey("cells.id"), primary_key=True),
-    Column("environment_id", ForeignKey("environments.id"), primary_key=True, index=True),
+    Column("series_id", ForeignKey("series.id"), primary_key=True, index=True),
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("is_known", Boolean, nullable=False),
     Column("result_id", ForeignKey("results.id"), nullable=False),
-    Column("stamp_id", ForeignKey("stamps.id"), nullable=False),
     sqlite_with_rowid=False,
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("content", JSON, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("removed_at", UtcTime),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("token_id", ForeignKey("tokens.id"), nullable=False),
+    Column("environments", JSON, nullable=False),
+    Column("last_contact", UtcTime, nullable=False),
+)
+
+# While a job is queued or running it has a `pending_key`, by which equal requests merge, and a `deadline`, at which
+# it expires or its lease runs out.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("state", "op", "dtype", "framework", "mode")),
+    *(Column(name, Text) for name in ("device", "version", "case_name", "worker_id", "note", "run")),
+    Column("pending_key", Text, unique=True),
+    Column("token_id", ForeignKey("tokens.id"), nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("declined_by", JSON, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("deadline", UtcTime, index=True),
 )

@@ -1,45 +1,27 @@
 """The rules that turn measurements into an answer. They are pure, so every source answers alike."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal, TypeVar
+from itertools import groupby
+from typing import Literal
 
 from packaging.version import Version
 from pydantic import BaseModel, Field
 
-from dtypematrix.names.devices import Device
+from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding, known
+from dtypematrix.names.devices import DeviceNames
 from dtypematrix.names.frameworks import Backend, Mode
+from dtypematrix.names.ops import CORE_OPS
 from dtypematrix.names.spelling import clean, fold, mistyped
-from dtypematrix.names.versions import newest, public_version, version_matches
+from dtypematrix.names.versions import version_matches
+from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Scope
-from dtypematrix.report import CaseResult, Result
+from dtypematrix.report import CaseResult
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus, Status
 
-
-@dataclass(frozen=True)
-class Origin:
-    """The run that a measurement comes from."""
-
-    run: str
-    finished_at: datetime
-    source: str
-    version: str
-    device: Device
-    device_name: str
-    variant: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """The result that answers for one cell in one environment."""
-
-    origin: Origin
-    result: Result
-
-    @property
-    def version(self) -> Version:
-        return public_version(self.origin.version)
+_LISTED_DEVICES = DeviceNames()
 
 
 class Evidence(BaseModel):
@@ -52,17 +34,19 @@ class Evidence(BaseModel):
     version: str = Field(description="As the framework reported it.")
     variant: dict[str, str]
     date: datetime
-    source: str
+    source: str = Field(description="upload, shipped or local.")
     probe: str
 
 
 class Hint(BaseModel):
     """Something nearby. It never sets the status."""
 
-    kind: Literal["version", "device"]
-    device: str
-    version: str
-    status: AnswerStatus
+    kind: Literal["version", "device", "note"]
+    device: str | None
+    version: str | None = None
+    status: AnswerStatus | None = None
+    text: str | None = Field(None, description="A note's.")
+    url: str | None = Field(None, description="A note's.")
 
 
 class Answer(BaseModel):
@@ -76,6 +60,7 @@ class Answer(BaseModel):
     status: AnswerStatus
     supported: bool | None
     action: Action
+    since: str | None = Field(description="The status has held in every measured version from this one on.")
     reason: str | None
     blocked_by: str | None
     reference: str | None = Field(description="What the values were checked against.")
@@ -85,46 +70,11 @@ class Answer(BaseModel):
     measured_on: list[str] = Field(description="The only device models that the answer speaks of.")
     evidence: list[Evidence]
     related: list[Hint]
+    command: str | None = Field(description="If the status is unknown: what would measure it, on such a machine.")
     url: str
 
     def __bool__(self) -> bool:
         raise TypeError("An answer may be unknown, so it has no truth value. Use .supported or .action.")
-
-
-def precedence(status: Status, finished_at: datetime, run: str) -> tuple[bool, datetime, str]:
-    """In one environment the result with the highest precedence answers, whatever the order of arrival."""
-    return status != "unknown", finished_at, run
-
-
-def _known(measurements: Iterable[Measurement]) -> list[Measurement]:
-    return [each for each in measurements if each.result.status != "unknown"]
-
-
-def _on_device(measurements: Iterable[Measurement], device: str | None) -> list[Measurement]:
-    return [each for each in measurements if device is None or device in each.origin.device.selectors]
-
-
-def deciding(measurements: Iterable[Measurement], scope: Scope) -> list[Measurement]:
-    """The measurements that decide, latest first. Unknown ones do so only where there are no others."""
-    matching = [m for m in _on_device(measurements, scope.device) if version_matches(m.version, scope.version)]
-    candidates = _known(matching) or matching
-    version = newest(each.version for each in candidates)
-    chosen = [each for each in candidates if each.version == version]
-    return sorted(chosen, key=lambda each: (each.origin.finished_at, each.origin.run), reverse=True)
-
-
-def combined_status(measurements: Iterable[Measurement]) -> AnswerStatus:
-    statuses = {each.result.status for each in measurements} or {"unknown"}
-    return statuses.pop() if len(statuses) == 1 else "varies"
-
-
-def combined_reason(measurements: Sequence[Measurement]) -> str | None:
-    if not measurements:
-        return "No run has measured this."
-    if combined_status(measurements) != "varies":
-        return measurements[0].result.reason
-    parts = {f"{m.result.status} on {m.origin.device.model} ({m.origin.version})" for m in measurements}
-    return "; ".join(sorted(parts))
 
 
 def _narrowed_to_case(measurements: Sequence[Measurement], case: str) -> list[Measurement]:
@@ -153,32 +103,48 @@ def _narrowed_to_case(measurements: Sequence[Measurement], case: str) -> list[Me
     return narrowed
 
 
-def _related(known: Sequence[Measurement], scope: Scope, siblings: Collection[str]) -> list[Hint]:
+def _related(measured: Sequence[Measurement], scope: Scope, devices: DeviceNames) -> list[Hint]:
     def hint(kind: Literal["version", "device"], device: str, version: str | None) -> list[Hint]:
-        chosen = deciding(known, replace(scope, device=device, version=version))
+        chosen = deciding(measured, replace(scope, device=device, version=version))
         status = combined_status(chosen)
         return [Hint(kind=kind, device=device, version=str(m.version), status=status) for m in chosen[:1]]
 
     hints: list[Hint] = []
     if scope.version is not None:
-        here = _on_device(known, scope.device)
+        here = [each for each in measured if each.origin.is_on(scope.device)]
         for model in sorted({each.origin.device.model for each in here}):
             versions = sorted({each.version for each in here if each.origin.device.model == model})
             others = [version for version in versions if not version_matches(version, scope.version)]
             older = [version for version in others if version < Version(scope.version)]
             for neighbour in older[-1:] + others[len(older) :][:1]:
                 hints += hint("version", model, str(neighbour))
-    for model in sorted(siblings):
+    elsewhere = {each.origin.device for each in measured if not each.origin.is_on(scope.device)}
+    for model in sorted({each.model for each in elsewhere if devices.is_arch_of(each.arch, scope.device)}):
         hints += hint("device", model, scope.version) or hint("device", model, None)
     return hints
 
 
-_Value = TypeVar("_Value")
+def _since(chosen: Sequence[Measurement], measured: Sequence[Measurement]) -> str | None:
+    status, since = combined_status(chosen), None
+    if status in ("unknown", "varies"):
+        return None
+    models = {each.origin.device.model for each in chosen}
+    earlier = [m for m in measured if m.origin.device.model in models and m.version <= chosen[0].version]
+    for version, group in groupby(sorted(earlier, key=lambda m: m.version, reverse=True), lambda m: m.version):
+        if combined_status(group) != status:
+            break
+        since = str(version)
+    return since
 
 
-def _agreed(values: Iterable[_Value]) -> _Value | None:
-    distinct = set(values)
-    return distinct.pop() if len(distinct) == 1 else None
+def _command(question: Question) -> str:
+    scope = question.scope
+    words = ["dtypematrix", "probe", "--op", question.op, "--dtype", question.dtype]
+    words += ["--device", scope.device] if scope.device else []
+    words += ["--framework", scope.framework] if scope.framework != "torch" else []
+    words += ["--mode", scope.mode] if scope.mode != "forward" else []
+    words += ["--suite", "full"] if question.op not in CORE_OPS and scope.framework == "torch" else []
+    return shlex.join([*words, "--upload"])
 
 
 def _evidence(measurement: Measurement) -> Evidence:
@@ -199,15 +165,19 @@ def _evidence(measurement: Measurement) -> Evidence:
 
 
 def answer_from(
-    question: Question, measurements: Sequence[Measurement], siblings: Collection[str] = (), site: str = ""
+    question: Question,
+    measurements: Sequence[Measurement],
+    devices: DeviceNames = _LISTED_DEVICES,
+    notes: Iterable[Note] = (),
+    site: str = "",
 ) -> Answer:
-    """`measurements` are those of the question's cell and framework, one for each environment."""
+    """`measurements` are those of the question's cell and framework: each environment's latest known one, if any."""
     if question.case is not None:
         measurements = _narrowed_to_case(measurements, question.case)
     chosen = deciding(measurements, question.scope)
     results = [each.result for each in chosen]
     status = combined_status(chosen)
-    scope = replace(question.scope, version=str(chosen[0].version)) if _known(chosen) else question.scope
+    scope = replace(question.scope, version=str(chosen[0].version)) if known(chosen) else question.scope
     caveats = {(caveat.name, caveat.status): caveat for each in reversed(results) for caveat in each.caveats}
     trait_names = sorted({name for each in results for name in each.traits})
     return Answer(
@@ -219,16 +189,23 @@ def answer_from(
         supported=MEANINGS[status].supported,
         action=MEANINGS[status].action,
         reason=combined_reason(chosen),
-        blocked_by=_agreed(each.blocked_by for each in results),
-        reference=_agreed(each.reference for each in results),
+        blocked_by=agreed(each.blocked_by for each in results),
+        reference=agreed(each.reference for each in results),
         cases=results[0].cases if results and status != "varies" else [],
         caveats=list(caveats.values()),
         traits={
-            name: _agreed(each.traits[name] for each in results if name in each.traits) or "varies"
+            name: agreed(each.traits[name] for each in results if name in each.traits) or "varies"
             for name in trait_names
         },
-        measured_on=sorted({each.origin.device.model for each in _known(chosen)}),
+        measured_on=sorted({each.origin.device.model for each in known(chosen)}),
         evidence=[_evidence(each) for each in chosen],
-        related=_related(_known(measurements), scope, siblings),
+        related=_related(known(measurements), scope, devices)
+        + [
+            Hint(kind="note", device=note.device, text=note.text, url=note.url)
+            for note in notes
+            if note.applies_to(question, devices)
+        ],
+        since=_since(chosen, known(measurements)),
+        command=_command(question) if status == "unknown" else None,
         url=f"{site}/ui/cell?{question.query_string()}",
     )

@@ -1,21 +1,25 @@
 """The HTTP client."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 import stamina
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from dtypematrix.answers import Answer
-from dtypematrix.errors import BadInput, BadName, Unavailable
+from dtypematrix.changes import Diff
+from dtypematrix.errors import BadInput, BadName, NotAllowed, ServerAway, Unavailable
+from dtypematrix.fleet import Probe, ProbeRequest
+from dtypematrix.notes import Note, NoteContent
 from dtypematrix.report import Report
 from dtypematrix.settings import ClientSettings
 
-_UPLOAD_SECONDS = 120
+UPLOAD_SECONDS = 120
 
-
-class _TryAgain(Unavailable):
-    """The server is away or busy."""
+_Model = TypeVar("_Model", bound=BaseModel)
+_FAILURES = {401: NotAllowed, 403: NotAllowed, 429: ServerAway, 502: ServerAway, 503: ServerAway, 504: ServerAway}
 
 
 class Client:
@@ -61,34 +65,66 @@ class Client:
     ) -> Answer:
         optional = {"framework": framework, "version": version, "mode": mode, "case": case}
         params = {"op": op, "dtype": dtype, "device": device} | {k: v for k, v in optional.items() if v}
-        response = self._request("GET", "/support", params=params)
-        try:
-            return Answer.model_validate_json(response.content)
-        except ValidationError:
-            raise Unavailable(f"{self.url} did not answer as a dtypematrix server does.") from None
+        return self._read(Answer, self._request("GET", "/support", params=params))
 
-    def require_token(self) -> None:
-        """Fail before work is done that could not be uploaded."""
+    def diff(self, base: str, head: str) -> Diff:
+        """Each side is written framework@version/device."""
+        return self._read(Diff, self._request("GET", "/diff", params={"base": base, "head": head}))
+
+    def request_probe(self, request: ProbeRequest) -> Probe:
+        return self._read(Probe, self.send("POST", "/probes", request, scope="probe"))
+
+    def probe(self, id: str, wait: float = 0) -> Probe:
+        """The state of a live probe, once it has ended or after `wait` seconds."""
+        response = self._request("GET", f"/probes/{quote(id, safe='')}", params={"wait": wait}, timeout=wait + 10)
+        return self._read(Probe, response)
+
+    def require_token(self, scope: str = "upload") -> None:
+        """Fail before work is done that could not be sent."""
         if not (self._token and self._token.isascii() and self._token.isprintable()):
-            raise Unavailable(
-                "Uploading needs a token in DTYPEMATRIX_TOKEN. "
-                "Make one on the server with: dtypematrix token create NAME --scope upload"
+            raise NotAllowed(
+                "This needs a token in DTYPEMATRIX_TOKEN. "
+                f"Make one on the server with: dtypematrix token create NAME --scope {scope}"
             )
 
     def upload(self, report: Report) -> bool:
         """Store a report. False means that the server had it already."""
-        self.require_token()
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         # Repeating an upload changes nothing, so it is safe to retry.
-        send = stamina.retry(on=_TryAgain, attempts=4, timeout=None)(self._request)
-        response = send("POST", "/runs", content=report.to_json(), headers=headers, timeout=_UPLOAD_SECONDS)
-        return response.status_code == httpx.codes.CREATED
+        send = stamina.retry(on=ServerAway, attempts=4, timeout=None)(self.send)
+        return send("POST", "/runs", report, timeout=UPLOAD_SECONDS).status_code == httpx.codes.CREATED
+
+    def set_retracted(self, retracted: bool, *, run: UUID | None = None, token: str | None = None) -> list[str]:
+        """Retract or restore one run, or every run of the token with this name. Returns the runs that changed."""
+        verb = "retract" if retracted else "restore"
+        path, params = (f"/runs/{run}/{verb}", {}) if run else (f"/runs/{verb}", {"token": token})
+        return list(self.send("POST", path, scope="admin", params=params).json()["runs"])
+
+    def add_note(self, content: NoteContent) -> Note:
+        return self._read(Note, self.send("POST", "/notes", content, scope="admin"))
+
+    def remove_note(self, id: UUID | str) -> None:
+        self.send("DELETE", f"/notes/{quote(str(id), safe='')}", scope="admin")
+
+    def send(
+        self, method: str, path: str, body: BaseModel | bytes = b"", *, scope: str = "upload", **options: Any
+    ) -> httpx.Response:
+        """One request that needs the token."""
+        self.require_token(scope)
+        content = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True)
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        return self._request(method, path, content=content, headers=headers, **options)
+
+    def _read(self, model: type[_Model], response: httpx.Response) -> _Model:
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:
+            raise Unavailable(f"{self.url} did not answer as a dtypematrix server does.") from None
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
             response = self._http.request(method, path, **options)
         except httpx.RequestError as error:
-            raise _TryAgain(
+            raise ServerAway(
                 f"Cannot reach {self.url} ({error}). Start it with `dtypematrix up`, or set DTYPEMATRIX_URL."
             ) from None
         if response.is_success:
@@ -97,7 +133,7 @@ class Client:
         problem = response.json() if is_problem else {}
         if "choices" in problem:
             raise BadName(problem["detail"], problem["choices"])
-        if is_problem and response.status_code in (409, 413, 422):
+        if is_problem and response.status_code in (404, 409, 413, 422):
             raise BadInput(problem["detail"])
         message = f"{self.url} answered {response.status_code}: {problem.get('detail', response.reason_phrase)}"
-        raise (_TryAgain if response.status_code in (502, 503, 504) else Unavailable)(message)
+        raise _FAILURES.get(response.status_code, Unavailable)(message)

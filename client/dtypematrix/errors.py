@@ -23,6 +23,14 @@ class Unavailable(DtypematrixError):
     """A server, database, interpreter, framework or device that is needed cannot be used."""
 
 
+class ServerAway(Unavailable):
+    """The server cannot be reached or is busy. Trying again may work."""
+
+
+class NotAllowed(Unavailable):
+    """The token is missing, unknown or revoked, or lacks the scope."""
+
+
 class MissingExtra(Unavailable):
     def __init__(self, extra: str) -> None:
         super().__init__(f"This needs the {extra} extra. Install it with: pip install 'dtypematrix[{extra}]'")

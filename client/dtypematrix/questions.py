@@ -88,3 +88,12 @@ def understand(
         scope=understand_scope(vocabulary, framework=framework, version=version, device=device, mode=mode),
         case=clean(case) if case and _given(case) else None,
     )
+
+
+def understand_environment(vocabulary: Vocabulary, text: str) -> Scope:
+    """framework@version/device. The framework defaults to torch and the version to the newest."""
+    before, slash, device = text.partition("/")
+    framework, at, version = before.partition("@")
+    if not slash and not at:
+        framework, device = "", text
+    return understand_scope(vocabulary, framework=framework, version=version, device=device)

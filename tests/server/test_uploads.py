@@ -40,7 +40,7 @@ def test_a_run_reads_back_whole(server):
 def test_a_failure_part_way_stores_nothing(server, monkeypatch):
     before, body = row_counts(server), report(result())
     with monkeypatch.context() as patch:
-        patch.setattr(store, "advance_latest", None)
+        patch.setattr(store, "update_transitions", None)
         assert server.post("/runs", server.uploader, json=body).status_code == 500
     assert row_counts(server) == before
 

@@ -19,10 +19,10 @@ from dtypematrix_worker.verdict import Cell, Outcome, verdict
 REVISION = "opinfo.1"
 
 
-def preload() -> Message:
-    """The catalogue imports two pure-Python packages, which we lend to interpreters without them."""
-    specs = filter(None, map(find_spec, ["expecttest", "packaging"]))
-    return {"catalogue": True, "lend": {spec.name: spec.origin for spec in specs}}
+def preload(*, now: bool = True) -> Message:
+    """The catalogue imports expecttest, a single file that we lend to interpreters without it."""
+    spec = find_spec("expecttest")
+    return {"catalogue": now, "lend": {spec.name: spec.origin} if spec else {}}
 
 
 @dataclass(frozen=True)

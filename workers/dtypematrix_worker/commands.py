@@ -20,6 +20,10 @@ DeviceName = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, rocm, xpu, mps
 ProbeFiles = Annotated[
     list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A Python file with ops of your own.")
 ]
+SuiteName = Annotated[Suite, typer.Option(case_sensitive=False, help="full adds torch's OpInfo catalogue.")]
+Ops = Annotated[list[str] | None, typer.Option(help="Only this op. Repeatable.")]
+Dtypes = Annotated[list[str] | None, typer.Option(help="Only this dtype. Repeatable.")]
+Modes = Annotated[list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")]
 Timeout = Annotated[
     float | None,
     typer.Option(min=0.01, max=86400, help="Seconds until a case counts as hung. Default: 30, or 300 to compile."),
@@ -31,12 +35,10 @@ def probe(
     framework: Framework = None,
     python: Python = None,
     device: DeviceName = "auto",
-    suite: Annotated[
-        Suite, typer.Option(case_sensitive=False, help="full adds torch's OpInfo catalogue.")
-    ] = Suite.core,
-    op: Annotated[list[str] | None, typer.Option(help="Only this op. Repeatable.")] = None,
-    dtype: Annotated[list[str] | None, typer.Option(help="Only this dtype. Repeatable.")] = None,
-    mode: Annotated[list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")] = None,
+    suite: SuiteName = Suite.core,
+    op: Ops = None,
+    dtype: Dtypes = None,
+    mode: Modes = None,
     shard: Annotated[
         str, typer.Option(help="Only the I-th of N parts of the ops, counted from 1.", metavar="I/N")
     ] = "1/1",
@@ -77,3 +79,33 @@ def repro(
     selection = select([op], [dtype], [mode], full=True, probes=probes or ())
     place = Place(selection.framework(framework), python, device, Limits(case_seconds=timeout))
     print(script_for(selection, case, place), end="")
+
+
+@commands.command()
+def worker(
+    python: Annotated[
+        list[str] | None, typer.Option(help="An interpreter to serve. Repeatable. Default: this one.")
+    ] = None,
+    framework: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: each that is installed.")] = None,
+    device: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: the best present.")] = None,
+    suite: SuiteName = Suite.core,
+    op: Ops = None,
+    dtype: Dtypes = None,
+    mode: Modes = None,
+    probes: ProbeFiles = None,
+    sweep: Annotated[bool, typer.Option(help="Measure the environments that the server lacks.")] = True,
+    name: Annotated[str | None, typer.Option(help="As shown to everyone. Default: the token's name.")] = None,
+    idle: Annotated[float, typer.Option(min=0.1, help="Seconds without work until a device is let go.")] = 300,
+    timeout: Timeout = None,
+) -> None:
+    """Keep this machine's environments measured, and serve live probes.
+
+    It needs DTYPEMATRIX_URL and DTYPEMATRIX_TOKEN. --suite, --op, --dtype and --mode say what a sweep covers.
+    """
+    from dtypematrix_worker.agent.loop import Options, work
+    from dtypematrix_worker.selection import select
+    from dtypematrix_worker.sweep import Limits
+
+    selection = select(op or (), dtype or (), mode or (), full=suite is Suite.full, probes=probes or ())
+    frameworks = [selection.framework(each) for each in framework] if framework else None
+    work(Options(selection, python or (), frameworks, device or ["auto"], Limits(None, timeout), name, idle, sweep))

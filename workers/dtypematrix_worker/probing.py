@@ -22,9 +22,12 @@ from dtypematrix_worker.sweep import Limits, report_of_a_broken_install, sweep
 from dtypematrix_worker.targets import Target, find_targets
 
 
+def progress_bar() -> Progress:
+    return Progress("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=terminal.err)
+
+
 def _sweep_with_a_bar(target: Target, selection: Selection, limits: Limits) -> Report:
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=terminal.err) as bar:
+    with progress_bar() as bar:
         task = bar.add_task(f"Probing {target.framework} on {target.backend}", total=None)
         return sweep(target, selection, limits, lambda done, total: bar.update(task, completed=done, total=total))
 

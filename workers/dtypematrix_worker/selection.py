@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -52,6 +52,9 @@ class Selection:
         if name not in ADAPTERS:
             raise BadName(f"{name} cannot be probed. Choose one of: {', '.join(ADAPTERS)}.", ADAPTERS)
         return name
+
+    def narrowed(self, op: str, dtype: str, mode: str, *, full: bool) -> "Selection":
+        return replace(self, ops=[op], dtypes=[resolve_dtype(dtype)], modes=[resolve_mode(mode)], full=full)
 
     def is_in_shard(self, op: str) -> bool:
         # By name, so that hosts agree on it whatever else they have selected.

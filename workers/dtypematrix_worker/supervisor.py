@@ -50,7 +50,7 @@ class Host:
         self.python, self.framework, self.preload = python, framework, preload or {}
         # macOS's system libraries do not survive a fork.
         self.forks = forks and sys.platform == "linux"
-        self.version = ""
+        self.version, self.files = "", list[str]()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -82,7 +82,7 @@ class Host:
         if "error" in hello:
             self._stop()
             raise ImportFailed(self.framework, self.python, hello)
-        self.version = hello["version"]
+        self.version, self.files = hello["version"], hello["files"]
 
     def _stop(self) -> int:
         process, self._process = self._process, None

@@ -38,7 +38,7 @@ class Limits:
         return self.case_seconds or (_COMPILE_SECONDS if mode == "compile" else _CASE_SECONDS)
 
 
-def _report(environment: Environment, results: list[Result]) -> Report:
+def new_report(environment: Environment, results: list[Result]) -> Report:
     return Report(
         format=FORMAT,
         id=uuid.uuid4(),
@@ -48,7 +48,7 @@ def _report(environment: Environment, results: list[Result]) -> Report:
     )
 
 
-def _tasks(selection: Selection, runner: Runner) -> list[Task]:
+def tasks_for(selection: Selection, runner: Runner) -> list[Task]:
     framework = runner.host.framework
     entries = catalogue.entries(runner) if selection.full else {}
     names = chosen_ops(selection, list(entries))
@@ -101,13 +101,13 @@ def sweep(target: Target, selection: Selection, limits: Limits, progress: Progre
     if selection.full and target.framework != "torch":
         raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
     with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:
-        environment, tasks = environment_in(first), _tasks(selection, first)
+        environment, tasks = environment_in(first), tasks_for(selection, first)
         # Runners on one accelerator would compete for its memory, and one's crash could take the others down.
         wanted = limits.runners or min(os.cpu_count() or 1, _MOST_RUNNERS)
         count = min(wanted, len(tasks)) if first.host.forks else 1
         others = [target.runner(first.host, selection.paths) for _ in range(count - 1)]
         try:
-            return _report(environment, _run_all(tasks, [first, *others], limits, progress))
+            return new_report(environment, _run_all(tasks, [first, *others], limits, progress))
         finally:
             for runner in others:
                 runner.stop()
@@ -119,4 +119,4 @@ def report_of_a_broken_install(error: ImportFailed, framework: str, selection: S
     tasks = record_tasks(selection, chosen_ops(selection, []), framework)
     reason = tidy(f"{framework} cannot be imported: {failure['error']}")
     results = [cell.result("unknown", reason) for task in tasks for cell in task.cells]
-    return _report(environment_of(framework, failure["version"], failure["cpu"]), results)
+    return new_report(environment_of(framework, failure["version"], failure["cpu"]), results)

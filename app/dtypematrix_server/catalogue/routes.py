@@ -1,13 +1,11 @@
-from typing import Annotated
-
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from dtypematrix.names.dtypes import DTYPES, dtype_order
 from dtypematrix.names.frameworks import Backend
 from dtypematrix.names.ops import CORE_OPS, op_order
-from dtypematrix_server.catalogue.service import Known, KnownEnvironment
-from dtypematrix_server.dependencies import TheCatalogue, TheDatabase
+from dtypematrix_server.catalogue.service import KnownEnvironment
+from dtypematrix_server.dependencies import Everything
 from dtypematrix_server.paging import Page, Paged
 from dtypematrix_server.problems import documented
 
@@ -27,18 +25,10 @@ class KnownDevice(BaseModel):
     measured: bool
 
 
-def _known(database: TheDatabase, catalogue: TheCatalogue) -> Known:
-    with database.read() as connection:
-        return catalogue.as_seen_by(connection)
-
-
-Everything = Annotated[Known, Depends(_known)]
-
-
 @router.get("/environments")
 def list_environments(known: Everything, paging: Paged) -> Page[KnownEnvironment]:
     """Each framework version, device model and variant that has reported."""
-    return paging.page_of(list(known.environments.values()), lambda each: each.id)
+    return paging.page_of(known.environments, lambda each: each.id)
 
 
 @router.get("/ops")
@@ -62,7 +52,7 @@ def list_dtypes(known: Everything, paging: Paged) -> Page[KnownName]:
 @router.get("/devices")
 def list_devices(known: Everything, paging: Paged) -> Page[KnownDevice]:
     """The built-in device models, then those that reports brought."""
-    reported = {each.device for each in known.environments.values()}
+    reported = {each.device for each in known.environments}
     items = [
         KnownDevice(name=each.model, backend=each.backend, arch=each.arch, measured=each.model in reported)
         for each in known.vocabulary.devices.devices

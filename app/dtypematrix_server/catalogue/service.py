@@ -1,16 +1,27 @@
-"""The names and environments in the database, kept in memory until the measurements change."""
+"""What is small enough to keep in memory: names, notes and the runs' headers. A revision says when it is stale."""
 
-from dataclasses import dataclass
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select, update
 
+from dtypematrix.measurements import Origin
 from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.frameworks import Backend
-from dtypematrix.names.versions import public_version, version_matches
-from dtypematrix.questions import Scope, Vocabulary
-from dtypematrix_server.tables import cells, environments, runs, state
+from dtypematrix.notes import Note
+from dtypematrix.questions import Vocabulary
+from dtypematrix_server.catalogue.timeline import Series, StoredRun
+from dtypematrix_server.runs.packing import unpack_bits
+from dtypematrix_server.tables import cells, environments, notes, runs, state
+
+_Value = TypeVar("_Value")
+# Whole matrices, diffs and lists of changes, each of which can hold tens of thousands of cells.
+_MOST_REMEMBERED = 12
 
 
 class KnownEnvironment(BaseModel):
@@ -25,23 +36,34 @@ class KnownEnvironment(BaseModel):
     runs: int
     last_measured_at: datetime
 
-    @property
-    def identity(self) -> Device:
-        return Device(self.device, self.backend, self.arch)
-
-    def is_in(self, scope: Scope) -> bool:
-        return (
-            self.framework == scope.framework
-            and (scope.device is None or scope.device in self.identity.selectors)
-            and version_matches(public_version(self.version), scope.version)
-        )
-
 
 @dataclass(frozen=True)
 class Known:
     revision: int
-    environments: dict[int, KnownEnvironment]
+    # Every run, retracted or not.
+    runs: dict[int, StoredRun]
+    series: list[Series]
+    environments: list[KnownEnvironment]
     vocabulary: Vocabulary
+    notes: list[Note]
+    _remembered: dict[Hashable, Any] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def series_of(self, framework: str | None, device: str | None = None) -> list[Series]:
+        origins = ((each, each.runs[0].origin) for each in self.series)
+        return [each for each, origin in origins if framework in (None, origin.framework) and origin.is_on(device)]
+
+    def remember(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+        """A costly value, worked out once for this revision."""
+        value = self._remembered.get(key, self)
+        if value is self:
+            value = compute()
+        with self._lock:
+            self._remembered.pop(key, None)
+            self._remembered[key] = value
+            if len(self._remembered) > _MOST_REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
+        return cast(_Value, value)
 
 
 def current_revision(connection: Connection) -> int:
@@ -49,24 +71,64 @@ def current_revision(connection: Connection) -> int:
     return revision
 
 
-def _load(connection: Connection, revision: int) -> Known:
-    activity: dict[int, list[tuple[str, int, datetime]]] = {}
-    group = (runs.c.environment_id, runs.c.device_name)
-    totals = select(*group, func.count(), func.max(runs.c.finished_at)).group_by(*group)
-    for environment_id, name, count, last in connection.execute(totals):
-        activity.setdefault(environment_id, []).append((name, count, last))
-    known = {}
-    for row in connection.execute(select(environments).order_by(environments.c.id)).mappings():
-        names, counts, times = zip(*activity[row["id"]], strict=True)
-        summary = {"device_names": sorted(names), "runs": sum(counts), "last_measured_at": max(times)}
-        known[row["id"]] = KnownEnvironment.model_validate({**row, **summary})
+def raise_revision(connection: Connection) -> None:
+    connection.execute(update(state).values(revision=state.c.revision + 1))
+
+
+def _runs_after(connection: Connection, last_id: int) -> dict[int, StoredRun]:
+    query = select(
+        *(column for column in runs.c if column.name != "manifest"),
+        *environments.c["series_id", "framework", "version", "backend", "device", "arch", "variant"],
+    )
+    found = {}
+    for row in connection.execute(query.join_from(runs, environments).where(runs.c.id > last_id)):
+        where = (row.framework, row.version, Device(row.device, row.backend, row.arch), row.device_name, row.variant)
+        origin = Origin(row.report_id, row.finished_at, row.source, *where, row.details.get("driver"))
+        coverage = (unpack_bits(row.unknown_cells), unpack_bits(row.known_cells))
+        found[row.id] = StoredRun(row.id, row.environment_id, row.series_id, origin, coverage)
+    return found
+
+
+def _environment(environment_id: int, origins: list[Origin]) -> KnownEnvironment:
+    last = origins[-1]
+    return KnownEnvironment(
+        id=environment_id,
+        framework=last.framework,
+        version=last.version,
+        backend=last.device.backend,
+        device=last.device.model,
+        arch=last.device.arch,
+        variant=dict(last.variant),
+        device_names=sorted({each.device_name for each in origins}),
+        runs=len(origins),
+        last_measured_at=last.finished_at,
+    )
+
+
+def _load(connection: Connection, revision: int, earlier: dict[int, StoredRun]) -> Known:
+    # Writers take turns, so runs become visible in the order of their ids.
+    every = earlier | _runs_after(connection, max(earlier, default=0))
+    retracted = set(connection.scalars(select(runs.c.id).where(runs.c.retracted_at.is_not(None))))
+    by_series, by_environment = defaultdict(list), defaultdict(list)
+    for run in sorted((run for run in every.values() if run.id not in retracted), key=lambda run: run.origin.order):
+        by_series[run.series_id].append(run)
+        by_environment[run.environment_id].append(run.origin)
+    origins = [run.origin for run in every.values()]
     vocabulary = Vocabulary(
         ops=frozenset(connection.scalars(select(cells.c.op).distinct())),
         dtypes=frozenset(connection.scalars(select(cells.c.dtype).distinct())),
-        frameworks=frozenset(each.framework for each in known.values()),
-        devices=DeviceNames([(each.identity, name) for each in known.values() for name in each.device_names]),
+        frameworks=frozenset(each.framework for each in origins),
+        devices=DeviceNames(sorted({(each.device, each.device_name) for each in origins})),
     )
-    return Known(revision, known, vocabulary)
+    standing_notes = select(notes).where(notes.c.removed_at.is_(None)).order_by(notes.c.created_at, notes.c.id)
+    return Known(
+        revision,
+        every,
+        [Series(*each) for each in by_series.items()],
+        [_environment(*each) for each in sorted(by_environment.items())],
+        vocabulary,
+        [Note(id=row.id, source=row.source, **row.content) for row in connection.execute(standing_notes)],
+    )
 
 
 class Catalogue:
@@ -75,6 +137,8 @@ class Catalogue:
 
     def as_seen_by(self, connection: Connection) -> Known:
         known, revision = self._known, current_revision(connection)
-        if known is None or known.revision != revision:
-            known = self._known = _load(connection, revision)
+        if known is None or known.revision < revision:
+            known = self._known = _load(connection, revision, known.runs if known else {})
+        elif known.revision > revision:
+            known = _load(connection, revision, {})  # This transaction began before the last change.
         return known

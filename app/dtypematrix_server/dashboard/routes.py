@@ -7,8 +7,8 @@ from dtypematrix.answers import Answer
 from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.catalogue.routes import Everything
 from dtypematrix_server.dashboard.rendering import render
+from dtypematrix_server.dependencies import Everything
 from dtypematrix_server.support.matrix import Matrix
 from dtypematrix_server.support.routes import get_support, matrix_asked_for
 
@@ -19,7 +19,7 @@ router = APIRouter(include_in_schema=False)
 def matrix_page(
     request: Request, matrix: Annotated[Matrix, Depends(matrix_asked_for)], known: Everything
 ) -> HTMLResponse:
-    environments = known.environments.values()
+    environments = known.environments
     versions = {public_version(each.version) for each in environments if each.framework == matrix.framework}
     return render(
         request,

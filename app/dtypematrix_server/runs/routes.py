@@ -1,60 +1,48 @@
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Depends, Request, Response
-from starlette.requests import ClientDisconnect
+from fastapi import APIRouter, Depends, Query, Request, Response
 
-from dtypematrix.errors import BadInput
 from dtypematrix.report import MAX_BYTES, Report, parse_report
-from dtypematrix_server.dependencies import TheDatabase
+from dtypematrix_server.bodies import described, read_body
+from dtypematrix_server.dependencies import TheDatabase, TheDispatcher
 from dtypematrix_server.paging import Page, Paged
-from dtypematrix_server.problems import TooLarge, documented
+from dtypematrix_server.problems import documented
+from dtypematrix_server.runs.retraction import Affected, one_run, runs_of_token, set_retracted
 from dtypematrix_server.runs.service import Run, get_run, page_of_runs, report_of
 from dtypematrix_server.runs.store import Upload, store
-from dtypematrix_server.tokens.guard import NeedsScope
-from dtypematrix_server.tokens.service import Token
+from dtypematrix_server.tokens.guard import Admin, Uploader
 
 router = APIRouter(tags=["runs"], responses=documented(422, 503))
 
-Uploader = Annotated[Token, Depends(NeedsScope("upload"))]
+TokenName = Annotated[str, Query(description="The name of the token that uploaded them.")]
 
 
-async def _body(request: Request, _: Uploader) -> bytes:
-    """FastAPI would read a declared body before checking the token, and without a limit."""
-    too_large = TooLarge(f"A report has at most {MAX_BYTES >> 20} MiB. Split the run with --shard.")
-    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise BadInput("The connection closed before the report was complete.") from None
-    return bytes(body)
+async def _report_body(request: Request) -> bytes:
+    return await read_body(request, MAX_BYTES)
 
 
 @router.post(
     "/runs",
     status_code=201,
     responses={200: {"model": Run, "description": "Already stored"}, **documented(401, 403, 409, 413)},
-    openapi_extra={
-        "requestBody": {
-            "required": True,
-            "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Report"}}},
-        }
-    },
+    openapi_extra=described(Report),
 )
 def upload_run(
-    token: Uploader, body: Annotated[bytes, Depends(_body)], database: TheDatabase, response: Response
+    token: Uploader,
+    body: Annotated[bytes, Depends(_report_body)],
+    dispatcher: TheDispatcher,
+    response: Response,
+    job: Annotated[UUID | None, Query(description="The live probe that this report answers.")] = None,
 ) -> Run:
     """Store a report, whole or not at all. Needs the upload scope."""
     upload = Upload(parse_report(body))
-    with database.write() as connection:
-        if not store(connection, upload, token.id):
+    with dispatcher.writing() as queue:
+        if not store(queue.connection, upload, token.id):
             response.status_code = 200
-        return get_run(connection, upload.report.id)
+        if job is not None:
+            queue.complete(str(job), upload.report)
+        return get_run(queue.connection, upload.report.id)
 
 
 @router.get("/runs")
@@ -69,3 +57,28 @@ def read_run(run: UUID, database: TheDatabase) -> Report:
     """A run with all of its results, as a report."""
     with database.read() as connection:
         return report_of(connection, run)
+
+
+@router.post("/runs/{run}/retract", responses=documented(401, 403, 404))
+def retract_run(_: Admin, run: UUID, database: TheDatabase) -> Affected:
+    """Take a run out of answers and history. Nothing is deleted. Like the routes below, it needs the admin scope."""
+    with database.write() as connection:
+        return set_retracted(connection, one_run(connection, run), True)
+
+
+@router.post("/runs/{run}/restore", responses=documented(401, 403, 404))
+def restore_run(_: Admin, run: UUID, database: TheDatabase) -> Affected:
+    with database.write() as connection:
+        return set_retracted(connection, one_run(connection, run), False)
+
+
+@router.post("/runs/retract", responses=documented(401, 403))
+def retract_runs_of_token(_: Admin, token: TokenName, database: TheDatabase) -> Affected:
+    with database.write() as connection:
+        return set_retracted(connection, runs_of_token(connection, token), True)
+
+
+@router.post("/runs/restore", responses=documented(401, 403))
+def restore_runs_of_token(_: Admin, token: TokenName, database: TheDatabase) -> Affected:
+    with database.write() as connection:
+        return set_retracted(connection, runs_of_token(connection, token), False)

@@ -10,10 +10,10 @@ from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import FORMAT, Environment, Report, Result
 from dtypematrix.statuses import Status
+from dtypematrix_server.database import in_chunks
 from dtypematrix_server.paging import Page, Paging, bad_cursor
 from dtypematrix_server.problems import NotFound
-from dtypematrix_server.runs import manifest
-from dtypematrix_server.runs.store import in_chunks
+from dtypematrix_server.runs.packing import unpack_ids
 from dtypematrix_server.tables import environments, results, runs
 
 
@@ -21,6 +21,7 @@ class Run(BaseModel):
     id: str = Field(description="The report's id.")
     finished_at: datetime
     received_at: datetime
+    retracted_at: datetime | None
     source: str
     device: str
     environment: Environment
@@ -28,7 +29,7 @@ class Run(BaseModel):
 
 
 _RUNS = select(
-    *(column for column in runs.c if column.name != "manifest"),
+    *runs.c["report_id", "finished_at", "received_at", "retracted_at", "source", "device_name", "details", "counts"],
     *environments.c["framework", "version", "backend", "device", "arch", "variant"],
 ).join_from(runs, environments)
 
@@ -62,7 +63,7 @@ def report_of(connection: Connection, report_id: UUID) -> Report:
     packed = connection.execute(select(runs.c.manifest).filter_by(report_id=run.id)).scalar_one()
     found = [
         Result.from_stored(body)
-        for ids in in_chunks(manifest.unpack(packed))
+        for ids in in_chunks(unpack_ids(packed))
         for body in connection.scalars(select(results.c.body).where(results.c.id.in_(ids)))
     ]
     found.sort(key=lambda result: (result.mode, op_order(result.op), dtype_order(result.dtype)))

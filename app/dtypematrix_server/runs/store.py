@@ -3,27 +3,27 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Table, select, update
 
 from dtypematrix.report import Environment, Report, Result
-from dtypematrix_server.database import insert
+from dtypematrix_server.catalogue.service import raise_revision
+from dtypematrix_server.database import in_chunks, insert
 from dtypematrix_server.problems import Conflict
-from dtypematrix_server.runs import manifest
-from dtypematrix_server.runs.latest import Stored, advance_latest
-from dtypematrix_server.tables import cells, environments, results, runs, state
+from dtypematrix_server.runs.packing import pack_bits, pack_ids
+from dtypematrix_server.runs.transitions import update_transitions
+from dtypematrix_server.tables import cells, environments, results, runs, series
 
-_Value = TypeVar("_Value")
 _CellKey = tuple[str, str, str]
 
 
-def in_chunks(values: Sequence[_Value], size: int = 5000) -> Iterator[Sequence[_Value]]:
-    """Both databases limit the parameters of one statement."""
-    return (values[start : start + size] for start in range(0, len(values), size))
+class Stored(NamedTuple):
+    cell_id: int
+    result_id: int
+    status: str
 
 
 def _canonical_json(value: object) -> str:
@@ -57,12 +57,18 @@ class Upload:
         self.digest = _digest(_canonical_json([header, sorted(entry.digest.hex() for entry in self.entries)]))
 
 
-def _environment_id(connection: Connection, environment: Environment) -> int:
+def _identity(environment: Environment) -> dict[str, Any]:
     identity = environment.model_dump(include={"framework", "version", "backend", "arch", "variant"})
-    identity["device"] = environment.device.model
-    digest = _digest(_canonical_json(identity))
-    connection.execute(insert(connection, environments).on_conflict_do_nothing(), {**identity, "digest": digest})
-    found: int = connection.execute(select(environments.c.id).filter_by(digest=digest)).scalar_one()
+    return identity | {"device": environment.device.model}
+
+
+def environment_digest(environment: Environment) -> bytes:
+    return _digest(_canonical_json(_identity(environment)))
+
+
+def _id_of(connection: Connection, table: Table, digest: bytes, **values: Any) -> int:
+    connection.execute(insert(connection, table).on_conflict_do_nothing(), {**values, "digest": digest})
+    found: int = connection.execute(select(table.c.id).filter_by(digest=digest)).scalar_one()
     return found
 
 
@@ -96,7 +102,10 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
     """False means that the very same report was there already."""
     report = upload.report
     claim = insert(connection, runs).on_conflict_do_nothing().returning(runs.c.id)
-    environment_id = _environment_id(connection, report.environment)
+    identity = _identity(report.environment)
+    series_id = _id_of(connection, series, _digest(_canonical_json({**identity, "version": None})))
+    digest = environment_digest(report.environment)
+    environment_id = _id_of(connection, environments, digest, series_id=series_id, **identity)
     run_id = connection.scalar(
         claim.values(
             report_id=str(report.id),
@@ -109,7 +118,7 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
             finished_at=report.finished_at,
             received_at=datetime.now(UTC),
             counts=Counter(result.status for result in report.results),
-            manifest=b"",
+            **dict.fromkeys(["manifest", "known_cells", "unknown_cells"], b""),
         )
     )
     if run_id is None:
@@ -117,8 +126,12 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
             raise Conflict(f"Run {report.id} is stored with other content. Give this report an id of its own.")
         return False
     stored = _store_results(connection, upload.entries)
-    packed = manifest.pack(each.result_id for each in stored)
-    connection.execute(update(runs).filter_by(id=run_id).values(manifest=packed))
-    advance_latest(connection, environment_id, run_id, (report.finished_at, str(report.id)), stored)
-    connection.execute(update(state).values(revision=state.c.revision + 1))
+    packed = {
+        "manifest": pack_ids(each.result_id for each in stored),
+        "known_cells": pack_bits([each.cell_id for each in stored if each.status != "unknown"]),
+        "unknown_cells": pack_bits([each.cell_id for each in stored if each.status == "unknown"]),
+    }
+    connection.execute(update(runs).filter_by(id=run_id).values(packed))
+    update_transitions(connection, series_id, {run_id})
+    raise_revision(connection)
     return True

@@ -5,17 +5,17 @@ import io
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
-from dtypematrix.answers import answer_from
-from dtypematrix.names.dtypes import dtype_order, resolve_dtype
+from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding
+from dtypematrix.measurements import known as known_ones
+from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.frameworks import Mode
-from dtypematrix.names.ops import op_order, resolve_op
-from dtypematrix.questions import Question, Scope
-from dtypematrix.statuses import Action, AnswerStatus
+from dtypematrix.names.ops import op_order
+from dtypematrix.questions import Scope
+from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
 from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.support.service import measurements_by_cell
-from dtypematrix_server.tables import cells, latest
+from dtypematrix_server.support.service import candidates_by_cell, only, resolved
 
 
 class MatrixCell(BaseModel):
@@ -41,19 +41,32 @@ class Matrix(BaseModel):
     items: list[MatrixCell] = Field(description="One for each cell that has been probed.")
 
 
+def _cell(op: str, dtype: str, chosen: list[Measurement]) -> MatrixCell:
+    status, measured = combined_status(chosen), known_ones(chosen)
+    return MatrixCell(
+        op=op,
+        dtype=dtype,
+        version=str(measured[0].version) if measured else None,
+        status=status,
+        supported=MEANINGS[status].supported,
+        action=MEANINGS[status].action,
+        reason=combined_reason(chosen),
+        blocked_by=agreed(each.result.blocked_by for each in chosen),
+        caveats=list(dict.fromkeys(caveat.name for each in chosen for caveat in each.result.caveats)),
+        measured_on=sorted({each.origin.device.model for each in measured}),
+    )
+
+
 def build_matrix(
     connection: Connection, known: Known, scope: Scope, ops: Sequence[str] = (), dtypes: Sequence[str] = ()
 ) -> Matrix:
-    in_scope = [each.id for each in known.environments.values() if each.is_in(scope)]
-    conditions = [latest.c.environment_id.in_(in_scope), cells.c.mode == scope.mode]
-    if wanted := {resolve_op(op, known.vocabulary.ops) for op in ops if op.strip()}:
-        conditions.append(cells.c.op.in_(wanted))
-    if wanted := {resolve_dtype(dtype, known.vocabulary.dtypes) for dtype in dtypes if dtype.strip()}:
-        conditions.append(cells.c.dtype.in_(wanted))
-    items = []
-    for (op, dtype), measurements in measurements_by_cell(connection, known, *conditions).items():
-        answer = answer_from(Question(op, dtype, scope), measurements)
-        items.append(MatrixCell.model_validate(vars(answer) | {"caveats": [c.name for c in answer.caveats]}))
+    names = resolved(known.vocabulary, ops, dtypes)
+    return known.remember((scope, names), lambda: _matrix(connection, known, scope, only(*names, scope.mode)))
+
+
+def _matrix(connection: Connection, known: Known, scope: Scope, conditions: list[ColumnElement[bool]]) -> Matrix:
+    found = candidates_by_cell(connection, known, scope, conditions)
+    items = [_cell(op, dtype, deciding(each, scope)) for (op, dtype, _), each in found.items()]
     items.sort(key=lambda item: (op_order(item.op), dtype_order(item.dtype)))
     return Matrix(
         **vars(scope),

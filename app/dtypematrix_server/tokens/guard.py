@@ -29,3 +29,8 @@ class NeedsScope:
         if not token.allows(self.scope):
             raise Forbidden(f"This needs the {self.scope} scope, and the token has {token.scope}.")
         return token
+
+
+Uploader = Annotated[Token, Depends(NeedsScope("upload"))]
+Prober = Annotated[Token, Depends(NeedsScope("probe"))]
+Admin = Annotated[Token, Depends(NeedsScope("admin"))]

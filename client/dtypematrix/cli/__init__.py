@@ -6,8 +6,11 @@ from typing import Annotated
 
 import stamina
 import typer
+from pydantic import ValidationError
 
 from dtypematrix import __version__
+from dtypematrix.cli import admin
+from dtypematrix.cli.diff import compare_sides
 from dtypematrix.cli.query import query
 from dtypematrix.cli.terminal import complain
 from dtypematrix.cli.upload import upload
@@ -34,6 +37,10 @@ def build() -> typer.Typer:
     app.callback()(_root)
     app.command()(query)
     app.command()(upload)
+    app.command("diff")(compare_sides)
+    app.command()(admin.retract)
+    app.command()(admin.restore)
+    app.add_typer(admin.note, name="note")
     for entry in entry_points(group="dtypematrix.commands"):
         app.add_typer(entry.load())
     return app
@@ -43,6 +50,12 @@ def main() -> None:
     stamina.instrumentation.set_on_retry_hooks([])
     try:
         build()(prog_name="dtypematrix")
+    except ValidationError as error:
+        if not error.title.endswith("Settings"):
+            raise
+        for each in error.errors():
+            complain(f"DTYPEMATRIX_{str(each['loc'][0]).upper()}: {each['msg']}")
+        sys.exit(EXIT_BAD_INPUT)
     except DtypematrixError as error:
         complain(str(error))
         sys.exit(EXIT_BAD_INPUT if isinstance(error, BadInput) else EXIT_UNAVAILABLE)

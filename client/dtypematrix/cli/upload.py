@@ -1,5 +1,6 @@
 """dtypematrix upload"""
 
+import lzma
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +14,10 @@ from dtypematrix.report import MAX_BYTES, Report, parse_report
 
 def read_report(path: Path) -> Report:
     try:
-        with path.open("rb") as file:
+        with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read it: {error.strerror}.") from None
+    except (OSError, EOFError, lzma.LZMAError) as error:
+        raise BadInput(f"Cannot read it: {getattr(error, 'strerror', error)}.") from None
     if len(data) > MAX_BYTES:
         raise BadInput(f"A report has at most {MAX_BYTES >> 20} MiB.")
     return parse_report(data)

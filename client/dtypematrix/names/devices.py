@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from dtypematrix.errors import BadName
 from dtypematrix.names.device_models import AMBIGUOUS, MODELS, NICKNAMES
@@ -16,7 +17,7 @@ class Device:
     backend: Backend
     arch: str
 
-    @property
+    @cached_property
     def selectors(self) -> tuple[str, ...]:
         """Every canonical name that selects this device, narrowest first."""
         machine = [self.arch.partition("-")[0]] if self.backend == "cpu" else []
@@ -77,6 +78,7 @@ class DeviceNames:
         for device, raw_name in reported:
             devices.setdefault(device.model, device)
             self._models_by_raw_name.setdefault(clean(raw_name), set()).add(device.model)
+        self._by_model = devices
         self.devices = list(devices.values())
         every = [*self.devices, *(device for device, _ in reported)]
         self._spellings = {fold(name): name for device in every for name in device.selectors} | _NICKNAMES
@@ -99,7 +101,9 @@ class DeviceNames:
                 return found
         raise mistyped("device", text, _slug(name) or name, self._spellings)
 
-    def siblings(self, model: str) -> set[str]:
-        """The other models of a model's architecture."""
-        archs = {device.arch for device in self.devices if device.model == model}
-        return {device.model for device in self.devices if device.arch in archs} - {model}
+    def is_arch_of(self, arch: str, model: str | None) -> bool:
+        return model in self._by_model and self._by_model[model].arch == arch
+
+    def overlap(self, first: str, second: str) -> bool:
+        """Whether some device is selected by both names."""
+        return first == second or any({first, second} <= set(device.selectors) for device in self.devices)

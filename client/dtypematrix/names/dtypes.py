@@ -37,6 +37,7 @@ DTYPE_FAMILIES: dict[str, dict[str, str]] = {
 }
 DTYPES = {dtype: family for family, members in DTYPE_FAMILIES.items() for dtype in members}
 
+_POSITIONS = {dtype: position for position, dtype in enumerate(DTYPES)}
 _SPELLINGS = spelling_table({k: v for members in DTYPE_FAMILIES.values() for k, v in members.items()})
 _NUMPY_MEANINGS = {
     "float": "float64",
@@ -101,4 +102,4 @@ def resolve_dtype(text: str, known: Collection[str] = ()) -> str:
 
 def dtype_order(dtype: str) -> tuple[int, str]:
     """Sorts by family, widest first, with the dtypes that reports brought at the end."""
-    return ([*DTYPES].index(dtype) if dtype in DTYPES else len(DTYPES)), dtype
+    return _POSITIONS.get(dtype, len(_POSITIONS)), dtype

@@ -66,6 +66,7 @@ OP_FAMILIES: dict[str, dict[str, str]] = {
 }
 CORE_OPS = {op: family for family, members in OP_FAMILIES.items() for op in members}
 
+_POSITIONS = {op: position for position, op in enumerate(CORE_OPS)}
 _SPELLINGS = spelling_table({k: v for members in OP_FAMILIES.values() for k, v in members.items()})
 # Where a library uses one of PyTorch's names for something else.
 _NUMPY_MEANINGS = {"equal": "eq", "take": "index_select", "linalg.norm": "norm", "amax": "max", "amin": "min"}
@@ -129,4 +130,4 @@ def framework_of_op(text: str) -> str | None:
 
 def op_order(op: str) -> tuple[int, str]:
     """Sorts the core ops first, by family."""
-    return ([*CORE_OPS].index(op) if op in CORE_OPS else len(CORE_OPS)), op
+    return _POSITIONS.get(op, len(_POSITIONS)), op

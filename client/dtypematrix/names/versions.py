@@ -35,6 +35,7 @@ def resolve_version(text: str) -> str:
     return str(public_version(str(version)))
 
 
+@lru_cache(maxsize=16384)
 def version_matches(version: Version, asked: str | None) -> bool:
     if asked is None:
         return True

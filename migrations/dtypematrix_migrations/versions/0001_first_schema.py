@@ -13,8 +13,8 @@ def _id() -> sa.Column[int]:
     return sa.Column("id", Id, primary_key=True)
 
 
-def _texts(*names: str) -> list[sa.Column[str]]:
-    return [sa.Column(name, sa.Text, nullable=False) for name in names]
+def _texts(*names: str, nullable: bool = False) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=nullable) for name in names]
 
 
 def _digest(unique: bool = True) -> sa.Column[bytes]:
@@ -36,9 +36,11 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.Column("revoked_at", sa.DateTime),
     )
+    op.create_table("series", _id(), _digest())
     op.create_table(
         "environments",
         _id(),
+        _link("series_id", "series"),
         _digest(),
         *_texts("framework", "version", "backend", "device", "arch"),
         sa.Column("variant", sa.JSON, nullable=False),
@@ -57,17 +59,47 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime, nullable=False),
         sa.Column("received_at", sa.DateTime, nullable=False),
         sa.Column("counts", sa.JSON, nullable=False),
-        sa.Column("manifest", sa.LargeBinary, nullable=False),
+        *(sa.Column(name, sa.LargeBinary, nullable=False) for name in ("manifest", "known_cells", "unknown_cells")),
+        sa.Column("retracted_at", sa.DateTime),
     )
     op.create_index("ix_runs_environment_id_finished_at", "runs", ["environment_id", "finished_at"])
-    op.create_table("stamps", _id(), _link("run_id", "runs"))
     op.create_table(
-        "latest",
+        "transitions",
         _link("cell_id", "cells"),
-        _link("environment_id", "environments"),
+        _link("series_id", "series"),
+        _link("run_id", "runs"),
+        sa.Column("is_known", sa.Boolean, nullable=False),
         _link("result_id", "results"),
-        _link("stamp_id", "stamps"),
-        sa.PrimaryKeyConstraint("cell_id", "environment_id"),
+        sa.PrimaryKeyConstraint("cell_id", "series_id", "run_id"),
         sqlite_with_rowid=False,
     )
-    op.create_index("ix_latest_environment_id", "latest", ["environment_id"])
+    op.create_index("ix_transitions_series_id", "transitions", ["series_id"])
+    op.create_table(
+        "notes",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_texts("source"),
+        sa.Column("content", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("removed_at", sa.DateTime),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_texts("name", "state"),
+        _link("token_id", "tokens"),
+        sa.Column("environments", sa.JSON, nullable=False),
+        sa.Column("last_contact", sa.DateTime, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_texts("state", "op", "dtype", "framework", "mode"),
+        *_texts("device", "version", "case_name", "worker_id", "note", "run", nullable=True),
+        sa.Column("pending_key", sa.Text, unique=True),
+        _link("token_id", "tokens"),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("declined_by", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("deadline", sa.DateTime),
+    )
+    op.create_index("ix_jobs_deadline", "jobs", ["deadline"])

@@ -76,10 +76,10 @@ def _layer_norm_gradient(grad: Bounded, x: Bounded, weight: Any = None, bias: An
     return {**gradients, "x": _centred(gradients["x"]), "bias": grad}
 
 
-def _layer_norm_calls(parameters: str) -> Calls:
+def _layer_norm_calls(parameters: str, eps: float = _EPS) -> Calls:
     return {
-        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={_EPS})",
-        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={_EPS})",
+        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={eps})",
+        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={eps})",
     }
 
 
@@ -101,7 +101,12 @@ def _layer_norm_cases(fmt: Format) -> Iterator[Case]:
                 "bias": [3] * width,
             }
             args = {each: tensor(fmt, given) for each, given in values.items()}
-            yield _edge(name, args, calls=both, reference=lambda x, weight, bias: bias[None] + 0)
+            yield _edge(
+                name,
+                args,
+                calls=_layer_norm_calls("weight, bias", 1e-5),
+                reference=lambda x, weight, bias: bias[None] + 0,
+            )
 
 
 def _rms_norm_calls(weight: str) -> Calls:

@@ -75,7 +75,9 @@ def main(framework: str, forks: bool) -> None:
     except Exception as error:
         channel.send(_import_failure(kind, error))
         return
-    channel.send({"version": adapter.version()})
+    # An upgrade replaces these files.
+    files = [getattr(sys.modules.get(name), "__file__", None) for name in (framework, framework + ".version", "jaxlib")]
+    channel.send({"version": adapter.version(), "files": list(filter(None, files))})
 
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

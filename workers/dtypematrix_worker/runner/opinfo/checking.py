@@ -128,8 +128,11 @@ class Check:
             return {"reference": _ONLY_RAN}
         for wide in self._wider_dtypes():
             try:
+                state = torch.get_rng_state()
                 reference = self._reference(wide)
             except Exception:
+                break
+            if not torch.equal(state, torch.get_rng_state()) or self._hides_its_randomness(wide):
                 break
             with np.errstate(all="ignore"):
                 wrong = self._difference(reference, None)
@@ -142,6 +145,16 @@ class Check:
                         wrong = wrong and self._difference(reference, self._disturbed(runs, roundings))
             return {"reference": f"torch in {name_of(wide)} on the CPU", "wrong": wrong}
         return {"reference": _ONLY_RAN}
+
+    def _hides_its_randomness(self, wide: Any) -> bool:
+        """Many entries fix the seed and put the generator's state back afterwards."""
+        if "wrapper_set_seed" not in getattr(getattr(self.call.info.op, "__code__", None), "co_names", ()):
+            return False
+        if self.call.sample.is_random is None:
+            with _Watch(wide) as watch:
+                self._reference(wide)
+            self.call.sample.is_random = watch.is_random
+        return self.call.sample.is_random
 
     def _eps(self, output_dtype: Any) -> float:
         return max(limits(self.dtype)[3], limits(output_dtype)[3])

@@ -31,6 +31,8 @@ class Sample:
     edge: bool
     # Picks out the part of the result that has a well-defined gradient.
     for_gradient: Any
+    # Found out when it is first needed.
+    is_random: bool | None = None
 
     def counterpart(self, dtype: Any, target: Any) -> Any:
         """What a tensor of `dtype` becomes in a cell of `target`."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
+import importlib.util
+import sys
 import warnings
 from typing import Any, Callable
 
@@ -41,6 +42,10 @@ def _use_a_cheap_seed() -> None:
 class Catalogue:
     def __init__(self, adapter: Any) -> None:
         self._adapter = adapter
+        if importlib.util.find_spec("packaging") is None:
+            # torch 2.4's catalogue imports it without depending on it, though torch carries a copy.
+            with contextlib.suppress(ImportError):
+                sys.modules["packaging"] = importlib.import_module("torch._vendor.packaging")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             entries = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
@@ -118,7 +123,9 @@ class Catalogue:
 
 
 def _is_shortcut(arguments: Any, outputs: list[Any]) -> bool:
-    """The op handed back its input, or nothing, so it may have reached no kernel."""
+    """It was given a zero tolerance, or handed back its input or nothing, so it may have reached no kernel."""
+    if any(key.endswith("tol") and isinstance(each, (int, float)) and not each for key, each in arguments[1].items()):
+        return True
     inputs = [each for each in leaves(arguments) if isinstance(each, torch.Tensor) and each.layout == torch.strided]
     first = outputs[0] if outputs else None
     if first is None or first.layout != torch.strided:

@@ -1,0 +1,58 @@
+"""Request bodies. FastAPI would read a declared one before checking the token, and without a limit.
+
+List these dependencies after the token's, and they run after it.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from dtypematrix.errors import BadInput
+from dtypematrix_server.problems import TooLarge
+
+MAX_SMALL_BYTES = 2**20
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+# The models that `described` has been given, for the OpenAPI document.
+MODELS: list[type[BaseModel]] = []
+
+
+def described(model: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that takes this body."""
+    MODELS.append(model)
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = TooLarge(f"This request's body may have at most {limit >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise BadInput("The connection closed before the body was complete.") from None
+    return bytes(body)
+
+
+def json_body(model: type[_Model]) -> Callable[[Request], Awaitable[_Model]]:
+    async def parse(request: Request) -> _Model:
+        data = await read_body(request, MAX_SMALL_BYTES)
+        try:
+            return model.model_validate(json.loads(data))
+        except ValidationError as error:
+            raise RequestValidationError([{**e, "loc": ("body", *e["loc"])} for e in error.errors()]) from None
+        except (ValueError, RecursionError) as error:
+            raise BadInput(f"The body is not JSON ({error}).") from None
+
+    return parse

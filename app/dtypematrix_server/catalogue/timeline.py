@@ -1,0 +1,123 @@
+"""Reading measurements back from transitions.
+
+A run's result for a cell is that of the cell's last transition at or before the run, if the run covers the cell.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.report import Result
+from dtypematrix_server.database import in_chunks
+from dtypematrix_server.runs.packing import has_bit
+from dtypematrix_server.tables import cells, results, transitions
+
+CellKey = tuple[str, str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    id: int
+    environment_id: int
+    series_id: int
+    origin: Origin
+    # Bitmaps of the cells for which it has an unknown result, and a known one.
+    coverage: tuple[bytes, bytes]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The standing runs of one framework, device model and variant, in order."""
+
+    id: int
+    runs: Sequence[StoredRun]
+
+    @cached_property
+    def position(self) -> dict[int, int]:
+        return {run.id: index for index, run in enumerate(self.runs)}
+
+    @cached_property
+    def by_environment(self) -> list[list[StoredRun]]:
+        """Each environment's runs, latest first, without those that a later one of the same cells replaces."""
+        found: dict[int, dict[tuple[bytes, bytes], StoredRun]] = defaultdict(dict)
+        for run in reversed(self.runs):
+            found[run.environment_id].setdefault(run.coverage, run)
+        return [list(each.values()) for each in found.values()]
+
+
+class Reference(NamedTuple):
+    """A measurement whose result has not been fetched."""
+
+    origin: Origin
+    result_id: int
+    is_known: bool
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One cell in one series."""
+
+    cell_id: int
+    series: Series
+    # For unknown results and for known ones: each transition's position in the series and its result, in order.
+    tracks: tuple[list[tuple[int, int]], list[tuple[int, int]]]
+
+    def _in(self, run: StoredRun, is_known: bool) -> Reference | None:
+        if not has_bit(run.coverage[is_known], self.cell_id):
+            return None
+        track = self.tracks[is_known]
+        index = bisect_right(track, self.series.position[run.id], key=lambda transition: transition[0])
+        return Reference(run.origin, track[index - 1][1], is_known)
+
+    def every_known(self) -> Iterator[Reference]:
+        return filter(None, (self._in(run, True) for run in self.series.runs))
+
+    def latest(self) -> Iterator[Reference]:
+        """For each environment its latest known result, or else its latest unknown one."""
+        for runs in self.series.by_environment:
+            candidates = (self._in(run, is_known) for is_known in (True, False) for run in runs)
+            if found := next(filter(None, candidates), None):
+                yield found
+
+
+def timelines(
+    connection: Connection, series: Iterable[Series], *conditions: ColumnElement[bool]
+) -> dict[CellKey, list[Timeline]]:
+    by_id = {each.id: each for each in series}
+    query = select(
+        *cells.c["op", "dtype", "mode"], *transitions.c["cell_id", "series_id", "run_id", "is_known", "result_id"]
+    )
+    query = query.join_from(transitions, cells).where(transitions.c.series_id.in_(by_id), *conditions)
+    found: dict[CellKey, dict[int, Timeline]] = defaultdict(dict)
+    for op, dtype, mode, cell_id, series_id, run_id, is_known, result_id in connection.execute(query):
+        of_cell = found[op, dtype, mode]
+        if series_id not in of_cell:
+            of_cell[series_id] = Timeline(cell_id, by_id[series_id], ([], []))
+        track = of_cell[series_id].tracks[is_known]
+        track.append((by_id[series_id].position[run_id], result_id))
+        track.sort()
+    return {key: list(each.values()) for key, each in found.items()}
+
+
+def fetched(connection: Connection, references: dict[CellKey, list[Reference]]) -> dict[CellKey, list[Measurement]]:
+    ids = sorted({each.result_id for of_cell in references.values() for each in of_cell})
+    by_id = {
+        result_id: Result.from_stored(body)
+        for chunk in in_chunks(ids)
+        for result_id, body in connection.execute(select(results.c.id, results.c.body).where(results.c.id.in_(chunk)))
+    }
+    return {key: [Measurement(r.origin, by_id[r.result_id]) for r in of_cell] for key, of_cell in references.items()}
+
+
+def measurements(
+    connection: Connection,
+    of_cells: dict[CellKey, list[Timeline]],
+    choose: Callable[[Timeline], Iterable[Reference]],
+) -> dict[CellKey, list[Measurement]]:
+    return fetched(connection, {key: [r for each in lines for r in choose(each)] for key, lines in of_cells.items()})

@@ -1,0 +1,1 @@
+"""How results change from version to version."""

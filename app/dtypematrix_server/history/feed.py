@@ -1,0 +1,49 @@
+"""Changes as an Atom feed."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from xml.etree import ElementTree as tree
+
+from dtypematrix.changes import Change
+from dtypematrix.questions import Question, Scope
+
+MEDIA_TYPE = "application/atom+xml"
+_ENTRIES = 200
+# XML cannot hold these, even escaped.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def _add(parent: tree.Element, **children: str) -> None:
+    for tag, text in children.items():
+        tree.SubElement(parent, tag).text = _NOT_XML.sub(" ", text)
+
+
+def _date(change: Change) -> datetime:
+    """When it could first be seen: a backfilled release reveals a change late."""
+    return max(change.before.date, change.after.date)
+
+
+def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
+    latest = sorted(changes, key=_date, reverse=True)[:_ENTRIES]
+    feed = tree.Element("feed", xmlns="http://www.w3.org/2005/Atom")
+    updated = _date(latest[0]) if latest else datetime.fromtimestamp(0, UTC)
+    _add(feed, id=address, title="dtypematrix changes", updated=updated.isoformat())
+    _add(tree.SubElement(feed, "author"), name="dtypematrix")
+    tree.SubElement(feed, "link", rel="self", href=address)
+    for change in latest:
+        entry, before, after = tree.SubElement(feed, "entry"), change.before, change.after
+        where = f"{change.device}, {change.framework} {after.version}"
+        _add(
+            entry,
+            id=uuid.uuid5(uuid.NAMESPACE_URL, change.id).urn,
+            title=f"{change.kind}: {change.op} in {change.dtype} on {where}",
+            updated=_date(change).isoformat(),
+            summary=f"{before.status} in {before.version}, {after.status} in {after.version}. {change.reason or ''}",
+        )
+        question = Question(change.op, change.dtype, Scope(change.framework, after.version, change.device, change.mode))
+        tree.SubElement(entry, "link", href=f"{site}/ui/cell?{question.query_string()}")
+        tree.SubElement(entry, "category", term=change.kind)
+    document: bytes = tree.tostring(feed, "utf-8", xml_declaration=True)
+    return document

@@ -1,0 +1,98 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from dtypematrix.changes import KINDS, Change, Diff
+from dtypematrix.names.frameworks import resolve_framework, resolve_mode
+from dtypematrix.names.ops import framework_of_op
+from dtypematrix.names.spelling import among, clean, fold, spelling_table
+from dtypematrix.names.versions import public_version, resolve_version, version_matches
+from dtypematrix.questions import understand
+from dtypematrix_server.dependencies import Reading, Site
+from dtypematrix_server.history import feed
+from dtypematrix_server.history.service import Filter, HistoryItem, changes, diff_of, history_of
+from dtypematrix_server.paging import Page, Paged
+from dtypematrix_server.problems import documented
+from dtypematrix_server.support.routes import DeviceName, DtypeNames, FrameworkName, ModeName, OpNames
+from dtypematrix_server.support.service import resolved
+
+router = APIRouter(tags=["history"], responses=documented(422, 503))
+
+AnyMode = Annotated[str | None, Query(description="Default: every mode.")]
+Side = Annotated[str, Query(description="framework@version/device", examples=["torch@2.8.0/cpu"])]
+
+_KINDS = spelling_table(
+    dict.fromkeys(KINDS, "") | {"regression": "regressions", "fix": "fixes", "behaviour": "behavior"}
+)
+
+
+@router.get("/history")
+def get_history(
+    read: Reading,
+    paging: Paged,
+    dtype: str,
+    op: str | None = None,
+    device: DeviceName = None,
+    framework: FrameworkName = None,
+    mode: ModeName = None,
+) -> Page[HistoryItem]:
+    """One cell's known results, oldest version first."""
+    with read() as (connection, known):
+        question = understand(known.vocabulary, op=op, dtype=dtype, device=device, framework=framework, mode=mode)
+        return paging.page_of(history_of(connection, known, question), lambda item: item.run)
+
+
+def changes_asked_for(
+    read: Reading,
+    kind: Annotated[str | None, Query(description=", ".join(KINDS[:-1]))] = None,
+    minor: Annotated[bool | None, Query(description="false leaves out caveats that came or went.")] = None,
+    op: OpNames = None,
+    dtype: DtypeNames = None,
+    device: DeviceName = None,
+    framework: Annotated[str | None, Query(description="Default: an op's prefix, else every framework.")] = None,
+    version: Annotated[str | None, Query(description="Only the changes that this version or series brought.")] = None,
+    mode: AnyMode = None,
+) -> list[Change]:
+    kind = kind and (_KINDS.get(fold(clean(kind))) or among("kind", kind, clean(kind), (), _KINDS))
+    version = resolve_version(version) if version else None
+    framework = framework or (framework_of_op(op[0]) if op else None)
+    with read() as (connection, known):
+        names = known.vocabulary
+        wanted = Filter(
+            *resolved(names, op or (), dtype or ()),
+            framework=resolve_framework(framework, names.frameworks) if framework else None,
+            device=names.devices.resolve(device) if device else None,
+            mode=resolve_mode(mode) if mode else None,
+        )
+        return [
+            each
+            for each in changes(connection, known, wanted)
+            if (not kind or each.kind == kind)
+            and minor in (None, each.minor)
+            and version_matches(public_version(each.after.version), version)
+        ]
+
+
+AskedChanges = Annotated[list[Change], Depends(changes_asked_for)]
+
+
+@router.get("/changes")
+def list_changes(found: AskedChanges, paging: Paged) -> Page[Change]:
+    """What changed between neighbouring measurements, newest version first."""
+    return paging.page_of(found, lambda change: change.id)
+
+
+@router.get("/changes.atom", response_class=Response, responses={200: {"content": {feed.MEDIA_TYPE: {}}}})
+def changes_feed(found: AskedChanges, request: Request, site: Site) -> Response:
+    """The most recently seen changes, as an Atom feed."""
+    return Response(feed.as_atom(found, str(request.url), site), media_type=feed.MEDIA_TYPE)
+
+
+@router.get("/diff")
+def get_diff(
+    read: Reading, base: Side, head: Side, op: OpNames = None, dtype: DtypeNames = None, mode: AnyMode = None
+) -> Diff:
+    """The cells that differ between two environments, which may be of different devices and frameworks."""
+    with read() as (connection, known):
+        wanted = Filter(*resolved(known.vocabulary, op or (), dtype or ()), mode=resolve_mode(mode) if mode else None)
+        return diff_of(connection, known, base, head, wanted)

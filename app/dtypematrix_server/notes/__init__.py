@@ -1,0 +1,1 @@
+"""Links from cells to public reports."""

@@ -1,0 +1,42 @@
+"""Adding and removing notes."""
+
+import uuid
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, update
+
+from dtypematrix.names.frameworks import resolve_framework
+from dtypematrix.notes import Note, NoteContent
+from dtypematrix.questions import Vocabulary
+from dtypematrix_server.catalogue.service import raise_revision
+from dtypematrix_server.database import insert
+from dtypematrix_server.problems import NotFound
+from dtypematrix_server.support.service import resolved
+from dtypematrix_server.tables import notes
+
+
+def add_note(connection: Connection, names: Vocabulary, content: NoteContent, source: str = "admin") -> Note:
+    ops, dtypes = resolved(names, content.ops, content.dtypes)
+    canonical = content.model_dump() | {
+        "ops": sorted(ops),
+        "dtypes": sorted(dtypes),
+        "framework": resolve_framework(content.framework, names.frameworks) if content.framework else None,
+        "device": names.devices.resolve(content.device) if content.device else None,
+    }
+    # An id made from the content means that sending a note twice adds it once.
+    id = str(uuid.uuid5(uuid.NAMESPACE_URL, NoteContent(**canonical).model_dump_json(exclude_defaults=True)))
+    statement = insert(connection, notes).values(id=id, content=canonical, source=source, created_at=datetime.now(UTC))
+    if source == "shipped":
+        statement = statement.on_conflict_do_nothing()  # One that an admin has removed stays removed.
+    else:
+        statement = statement.on_conflict_do_update(index_elements=["id"], set_={"removed_at": None})
+    if connection.scalar(statement.returning(notes.c.id)):
+        raise_revision(connection)
+    return Note(id=id, source=source, **canonical)
+
+
+def remove_note(connection: Connection, id: uuid.UUID) -> None:
+    removal = update(notes).filter_by(id=str(id), removed_at=None).values(removed_at=datetime.now(UTC))
+    if not connection.execute(removal).rowcount:
+        raise NotFound(f"There is no note {id}.")
+    raise_revision(connection)

@@ -1,0 +1,1 @@
+"""Live probes, and the workers that serve them."""

@@ -1,0 +1,115 @@
+"""The workers that have registered, and what each can probe."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, delete, select, update
+
+from dtypematrix.fleet import Offer, Registration, WorkerState
+from dtypematrix.names.devices import Device
+from dtypematrix.names.versions import public_version, version_matches
+from dtypematrix.questions import Scope
+from dtypematrix.report import Environment
+from dtypematrix_server.database import insert
+from dtypematrix_server.problems import Forbidden, NotFound
+from dtypematrix_server.runs.store import environment_digest
+from dtypematrix_server.tables import environments, runs, tokens, workers
+from dtypematrix_server.tokens.service import Token
+
+_FORGOTTEN_AFTER = timedelta(days=30)
+
+
+class WorkerEnvironment(Environment):
+    model: str
+
+
+class Worker(BaseModel):
+    id: str
+    name: str
+    state: Literal[WorkerState, "offline"]
+    last_contact: datetime
+    environments: list[WorkerEnvironment]
+
+    def offer_for(self, scope: Scope) -> int | None:
+        """The position of its environment with the newest version that fits."""
+        fitting = [position for position, each in enumerate(self.environments) if fits(each, scope)]
+        return max(fitting, key=lambda position: public_version(self.environments[position].version), default=None)
+
+
+def fits(environment: Environment, scope: Scope) -> bool:
+    return (
+        environment.framework == scope.framework
+        and (scope.device is None or scope.device in environment.device.selectors)
+        and version_matches(public_version(environment.version), scope.version)
+    )
+
+
+@dataclass(frozen=True)
+class Fleet:
+    workers: list[Worker]
+
+    def online_for(self, scope: Scope) -> list[Worker]:
+        return [each for each in self.workers if each.state != "offline" and each.offer_for(scope) is not None]
+
+    @property
+    def devices(self) -> set[tuple[Device, str]]:
+        return {(each.device, each.device_name) for worker in self.workers for each in worker.environments}
+
+
+def load_fleet(connection: Connection, lease_seconds: float, worker_id: str | None = None) -> Fleet:
+    # A worker makes contact three times in each lease.
+    silent_since = datetime.now(UTC) - timedelta(seconds=lease_seconds)
+    query = select(workers).order_by(workers.c.name, workers.c.id)
+    return Fleet(
+        [
+            Worker(
+                id=row.id,
+                name=row.name,
+                state="offline" if row.last_contact < silent_since else row.state,
+                last_contact=row.last_contact,
+                environments=row.environments,
+            )
+            for row in connection.execute(query.filter_by(id=worker_id) if worker_id else query)
+        ]
+    )
+
+
+def _has_been_swept(connection: Connection, offer: Offer) -> bool:
+    query = select(runs.c.details).join_from(runs, environments)
+    query = query.where(environments.c.digest == environment_digest(offer.environment), runs.c.retracted_at.is_(None))
+    driver = offer.environment.details.get("driver")
+    return any(each.get("sweep") == offer.sweep and each.get("driver") == driver for each in connection.scalars(query))
+
+
+def register(connection: Connection, worker_id: str, token: Token, registration: Registration) -> list[int]:
+    """Returns the positions of the offers that are still to be swept."""
+    now = datetime.now(UTC)
+    is_revoked = workers.c.token_id.in_(select(tokens.c.id).where(tokens.c.revoked_at.is_not(None)))
+    connection.execute(delete(workers).where(is_revoked | (workers.c.last_contact < now - _FORGOTTEN_AFTER)))
+    if connection.scalar(select(workers.c.token_id).filter_by(id=worker_id)) not in (None, token.id):
+        raise Forbidden("A worker with this id was registered with another token.")
+    row = {
+        "name": registration.name or token.name,
+        "token_id": token.id,
+        "state": registration.state,
+        "last_contact": now,
+        "environments": [
+            offer.environment.model_dump() | {"model": offer.environment.device.model} for offer in registration.offers
+        ],
+    }
+    connection.execute(
+        insert(connection, workers).values(id=worker_id, **row).on_conflict_do_update(index_elements=["id"], set_=row)
+    )
+    return [position for position, offer in enumerate(registration.offers) if not _has_been_swept(connection, offer)]
+
+
+def require_registered(connection: Connection, worker_id: str, token_id: int) -> None:
+    if connection.scalar(select(workers.c.id).filter_by(id=worker_id, token_id=token_id)) is None:
+        raise NotFound("This token has registered no such worker.")
+
+
+def note_contact(connection: Connection, worker_id: str, token: Token, state: WorkerState | Literal["offline"]) -> None:
+    require_registered(connection, worker_id, token.id)
+    connection.execute(update(workers).filter_by(id=worker_id).values(state=state, last_contact=datetime.now(UTC)))

@@ -1,0 +1,1 @@
+"""The measurements and notes that come with the package."""

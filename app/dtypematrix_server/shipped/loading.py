@@ -1,0 +1,39 @@
+"""Loading the shipped reports and notes into a database that lacks them."""
+
+import lzma
+from pathlib import Path
+
+from pydantic import TypeAdapter
+from sqlalchemy import select
+
+from dtypematrix.notes import NoteContent
+from dtypematrix.questions import Vocabulary
+from dtypematrix.report import Report, parse_report
+from dtypematrix_server.database import Database
+from dtypematrix_server.notes.service import add_note
+from dtypematrix_server.runs.store import Upload, store
+from dtypematrix_server.tables import runs
+
+# Each file is named FRAMEWORK-VERSION-DEVICE_ID.json.xz, so that one that is stored already need not be opened.
+REPORTS = Path(__file__).parent / "reports"
+
+
+def shipped_files() -> list[Path]:
+    return sorted(REPORTS.glob("*.json.xz"))
+
+
+def read_shipped(path: Path) -> Report:
+    return parse_report(lzma.decompress(path.read_bytes()))
+
+
+def load_shipped(database: Database) -> None:
+    with database.read() as connection:
+        stored = set(connection.scalars(select(runs.c.report_id).filter_by(source="shipped")))
+    for path in shipped_files():
+        if path.name.removesuffix(".json.xz").rpartition("_")[2] not in stored:
+            upload = Upload(read_shipped(path))
+            with database.write() as connection:
+                store(connection, upload, None, "shipped")
+    with database.write() as connection:
+        for note in TypeAdapter(list[NoteContent]).validate_json(Path(__file__).with_name("notes.json").read_bytes()):
+            add_note(connection, Vocabulary(), note, "shipped")

@@ -1,0 +1,46 @@
+"""Record the shipped reports again, by running the probes. Nobody edits them.
+
+    make environments ALL=--all && .venv/bin/python scripts/record-shipped.py [FRAMEWORK-VERSION]...
+
+To add an accelerator, run it on that machine with --device, and --python for the interpreter that has the build.
+"""
+
+import argparse
+import lzma
+import sys
+from pathlib import Path
+
+from dtypematrix.names.versions import public_version
+from dtypematrix_server.shipped.loading import REPORTS
+from dtypematrix_worker.selection import select
+from dtypematrix_worker.sweep import Limits, sweep
+from dtypematrix_worker.targets import find_targets
+
+ENVIRONMENTS = Path(__file__).parent.parent / ".envs"
+# The versions that are not in .envs are those that `make test` installs.
+SHIPPED = ["torch-2.1.2", "torch-2.4.1", "torch-2.8.0", "torch-2.13.0", "torch-2.14.1"]
+SHIPPED += ["paddle-3.0.0", "paddle-3.3.1", "jax-0.10.2"]
+
+
+def record(name: str, python: str | None, device: str) -> None:
+    framework, _, version = name.partition("-")
+    python = python or (str(ENVIRONMENTS / name / "bin/python") if (ENVIRONMENTS / name).exists() else sys.executable)
+    for target in find_targets(python, framework, device):
+        report = sweep(target, select(full=framework == "torch"), Limits())
+        where = report.environment
+        if str(public_version(where.version)) != version:
+            raise SystemExit(f"{python} has {framework} {where.version}, not {version}.")
+        for replaced in REPORTS.glob(f"{name}-{where.device.model}_*"):
+            replaced.unlink()
+        path = REPORTS / f"{name}-{where.device.model}_{report.id}.json.xz"
+        path.write_bytes(lzma.compress(report.to_json().encode()))
+        print(f"{path.name}: {len(report.results)} results, {path.stat().st_size >> 10} KiB", flush=True)
+
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("names", nargs="*", default=SHIPPED)
+parser.add_argument("--python")
+parser.add_argument("--device", default="cpu")
+options = parser.parse_args()
+for each in options.names:
+    record(each, options.python, options.device)

@@ -1,0 +1,111 @@
+"""What a worker keeps on disk, so that a restart loses nothing. Workers of one user and server share a folder."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from platformdirs import user_data_path
+
+from dtypematrix.report import Report, Result
+
+
+def short_digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def folder_for(url: str) -> Path:
+    """One for each server, so that results never go to another."""
+    return user_data_path("dtypematrix") / "worker" / short_digest(url)
+
+
+def _locked(path: Path) -> IO[str] | None:
+    """The file, open for appending, unless a live process has it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("a+", encoding="utf-8")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    file.seek(0)
+    return file
+
+
+def take_identity(folder: Path) -> tuple[uuid.UUID, IO[str]]:
+    """The first id that no running worker has, and the open file that keeps it ours."""
+    file = next(filter(None, (_locked(folder / f"id-{slot}") for slot in itertools.count())))
+    with suppress(ValueError):
+        return uuid.UUID(file.read()), file
+    file.truncate(0)
+    print(identity := uuid.uuid4(), end="", file=file, flush=True)
+    return identity, file
+
+
+class Outbox:
+    """Reports that the server has not acknowledged. A file's name ends with the job that it answers, if any."""
+
+    def __init__(self, folder: Path) -> None:
+        self._waiting, self.rejected = folder / "outbox", folder / "rejected"
+        for each in (self._waiting, self.rejected):
+            each.mkdir(parents=True, exist_ok=True)
+
+    def put(self, report: Report, job: str | None = None) -> None:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._waiting, delete=False) as file:
+            print(report.to_json(), file=file, flush=True)
+            os.fsync(file.fileno())
+        # Somebody is waiting for a job's result, so those sort first.
+        name = f"{int(job is None)}-{time.time_ns()}_{uuid.UUID(job) if job else ''}.json"
+        os.replace(file.name, self._waiting / name)
+
+    def waiting(self) -> list[Path]:
+        return sorted(self._waiting.glob("*.json"))
+
+    @staticmethod
+    def job_of(path: Path) -> str:
+        return path.stem.partition("_")[2]
+
+    def reject(self, path: Path, reason: str) -> Path:
+        kept = self.rejected / path.name
+        kept.with_suffix(".reason.txt").write_text(reason + "\n", "utf-8")
+        path.replace(kept)
+        return kept
+
+
+class Journal:
+    """The results of a sweep so far, a line each."""
+
+    def __init__(self, file: IO[str], path: Path) -> None:
+        self._file, self._path = file, path
+        self.results: dict[tuple[str, str, str], Result] = {}
+        for line in file:
+            with suppress(ValueError):  # The last line may have been cut short.
+                self._remember(Result.from_stored(line))
+        print(file=file)
+
+    @classmethod
+    def take(cls, folder: Path, key: str) -> "Journal | None":
+        """None if another worker on this host is doing that very sweep."""
+        path = folder / "sweeps" / f"{key}.jsonl"
+        file = _locked(path)
+        return cls(file, path) if file else None
+
+    def _remember(self, result: Result) -> None:
+        self.results[result.op, result.dtype, result.mode] = result
+
+    def add(self, result: Result) -> None:
+        self._remember(result)
+        print(result.model_dump_json(exclude_defaults=True), file=self._file, flush=True)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self.close()

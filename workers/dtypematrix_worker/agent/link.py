@@ -1,0 +1,112 @@
+"""A worker's side of the conversation with the server."""
+
+import logging
+import threading
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import stamina
+
+from dtypematrix.client import UPLOAD_SECONDS, Client
+from dtypematrix.errors import BadInput, DtypematrixError, ServerAway, Unavailable
+from dtypematrix.fleet import Declined, Heartbeat, Job, Offer, Registration, Welcome
+from dtypematrix.report import Report
+from dtypematrix_worker.agent.disk import Outbox
+
+log = logging.getLogger("dtypematrix.worker")
+
+_LONGEST_BACKOFF_SECONDS = 15
+# After so many failures a report lets the others go first, in case the trouble is with that report.
+_TRIES_IN_A_ROW = 6
+
+until_the_server_answers = stamina.retry(on=ServerAway, attempts=2**31, timeout=None, wait_max=_LONGEST_BACKOFF_SECONDS)
+
+
+class Link:
+    """Results are sent, and the heartbeat kept up, by threads of their own, so a long probe delays neither."""
+
+    def __init__(self, client: Client, identity: uuid.UUID, name: str | None, outbox: Outbox) -> None:
+        self._client, self._path, self._name, self._outbox = client, f"/workers/{identity}", name, outbox
+        self._beat_seconds = 10.0
+        self._job: str | None = None
+        self._is_sweeping = True
+        self._state_changed, self._has_mail, self._closed = threading.Event(), threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        for work in (self._keep_sending, self._keep_beating):
+            threading.Thread(target=work, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.sign_off()
+
+    def sign_off(self) -> None:
+        """Any job that we hold goes back to the queue."""
+        with suppress(DtypematrixError):
+            self._client.send("DELETE", self._path, timeout=2)
+
+    def register(self, offers: list[Offer]) -> list[int]:
+        registration = Registration(name=self._name, state="sweeping", offers=offers)
+        welcome = Welcome.model_validate_json(self._client.send("PUT", self._path, registration).content)
+        self._beat_seconds = welcome.lease_seconds / 3
+        self._state_changed.set()
+        return welcome.lacking
+
+    def claim(self, wait: float) -> Job | None:
+        response = self._client.send("POST", f"{self._path}/claim", params={"wait": wait}, timeout=wait + 10)
+        return Job.model_validate_json(response.content) if response.content else None
+
+    def decline(self, job: Job, reason: str) -> None:
+        with suppress(DtypematrixError):  # Then the lease runs out instead.
+            self._client.send("POST", f"{self._path}/decline", Declined(job=job.id, reason=reason))
+
+    def deliver(self, report: Report, job: str | None = None) -> None:
+        self._outbox.put(report, job)
+        self._has_mail.set()
+
+    def set_state(self, job: str | None, is_sweeping: bool) -> None:
+        if (job, is_sweeping) != (self._job, self._is_sweeping):
+            self._job, self._is_sweeping = job, is_sweeping
+            self._state_changed.set()
+
+    def _keep_beating(self) -> None:
+        while True:
+            self._state_changed.wait(self._beat_seconds)
+            self._state_changed.clear()
+            if self._closed.is_set():
+                return
+            is_busy = self._is_sweeping or bool(self._outbox.waiting())
+            beat = Heartbeat(state="probing" if self._job else "sweeping" if is_busy else "idle", job=self._job)
+            with suppress(DtypematrixError):
+                self._client.send("POST", f"{self._path}/heartbeat", beat)
+
+    def _keep_sending(self) -> None:
+        while not self._closed.is_set():
+            self._has_mail.wait(_LONGEST_BACKOFF_SECONDS)
+            self._has_mail.clear()
+            self.send_waiting()
+            self._state_changed.set()
+
+    def send_waiting(self) -> None:
+        for path in self._outbox.waiting():
+            try:
+                with suppress(FileNotFoundError):  # Another worker on this host has sent it.
+                    self._send(path)
+            except Unavailable as error:
+                log.warning("A report waits on disk. %s", error)
+                self._has_mail.set()
+
+    @stamina.retry(on=Unavailable, attempts=_TRIES_IN_A_ROW, timeout=None, wait_max=_LONGEST_BACKOFF_SECONDS)
+    def _send(self, path: Path) -> None:
+        job = self._outbox.job_of(path)
+        try:
+            self._client.send(
+                "POST", "/runs", path.read_bytes(), params={"job": job} if job else {}, timeout=UPLOAD_SECONDS
+            )
+        except BadInput as error:
+            log.error(
+                "The server rejected a report, which is kept as %s: %s", self._outbox.reject(path, str(error)), error
+            )
+        else:
+            path.unlink()

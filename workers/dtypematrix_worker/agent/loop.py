@@ -1,0 +1,193 @@
+"""The worker's main loop: live probes first, and sweeps in the time between."""
+
+import logging
+import signal
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.highlighter import NullHighlighter
+from rich.logging import RichHandler
+
+from dtypematrix.cli import terminal
+from dtypematrix.client import Client
+from dtypematrix.errors import BadInput, NotAllowed, ServerAway, Unavailable
+from dtypematrix.fleet import Job
+from dtypematrix.settings import ClientSettings
+from dtypematrix_worker.agent.disk import Journal, Outbox, folder_for, short_digest, take_identity
+from dtypematrix_worker.agent.link import Link, log, until_the_server_answers
+from dtypematrix_worker.agent.station import Outdated, Station
+from dtypematrix_worker.agent.sweeping import Sweep
+from dtypematrix_worker.messages import tidy
+from dtypematrix_worker.runner.adapters import ADAPTERS
+from dtypematrix_worker.selection import Selection
+from dtypematrix_worker.supervisor import ImportFailed
+from dtypematrix_worker.sweep import Limits, new_report
+from dtypematrix_worker.targets import find_targets
+
+# A live probe waits for at most this much of a sweep, and the cell at hand.
+_SLICE_SECONDS = 0.5
+_POLL_SECONDS = 10
+_RETRY_SECONDS = 10
+# An environment that cannot be opened may be in the middle of an upgrade.
+_LOOK_AGAIN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Options:
+    selection: Selection
+    pythons: Sequence[str] = ()
+    # None stands for all that are installed.
+    frameworks: Sequence[str] | None = None
+    devices: Sequence[str] = ("auto",)
+    limits: Limits = field(default_factory=Limits)
+    name: str | None = None
+    idle_seconds: float = 300
+    sweeps: bool = True
+
+
+class Agent:
+    def __init__(self, options: Options, link: Link, folder: Path) -> None:
+        self._options, self._link, self._folder = options, link, folder
+        self._stations: list[Station] = []
+        self._sweeps: list[Sweep] = []
+        # A sweep that was done in this process is not done again, even if the server rejected it.
+        self._swept: set[str] = set()
+        self._look_again_at = float("inf")
+        self._is_registered = False
+
+    def close(self) -> None:
+        for sweep in self._sweeps:
+            sweep.close()
+        for station in self._stations:
+            station.close()
+        self._sweeps, self._stations = [], []
+
+    def discover(self) -> list[Unavailable]:
+        """Open every environment afresh. Returns what stood in the way."""
+        self.close()
+        options, problems = self._options, []
+        for python in options.pythons or [sys.executable]:
+            for framework, device in ((f, d) for f in options.frameworks or ADAPTERS for d in options.devices):
+                try:
+                    for target in find_targets(python, framework, device):
+                        if all(target != each.target for each in self._stations):
+                            self._stations.append(Station(target, options.selection, options.limits))
+                except Unavailable as error:
+                    is_absent = isinstance(error, ImportFailed) and not error.failure["installed"]
+                    problems += [error] * bool(options.frameworks or not is_absent)
+            if not problems and all(each.target.python != python for each in self._stations):
+                problems.append(Unavailable(f"{python} has none of {', '.join(ADAPTERS)}."))
+        self._look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS if problems else float("inf")
+        self._is_registered = False
+        return problems
+
+    @property
+    def has_environments(self) -> bool:
+        return bool(self._stations)
+
+    def _register(self) -> None:
+        lacking = self._link.register([each.offer for each in self._stations])
+        self._is_registered = True
+        for position, station in enumerate(self._stations):
+            where, key = station.environment, short_digest(station.offer)
+            log.info("Serving %s %s on %s.", where.framework, where.version, where.device.model)
+            is_due = self._options.sweeps and position in lacking and key not in self._swept
+            if is_due and (journal := Journal.take(self._folder, key)):
+                self._sweeps.append(Sweep(station, journal))
+
+    def _claim(self) -> Job | None:
+        if not self._is_registered:
+            self._register()
+        self._link.set_state(None, bool(self._sweeps))
+        try:
+            return self._link.claim(0 if self._sweeps else min(_POLL_SECONDS, self._options.idle_seconds))
+        except BadInput:
+            self._is_registered = False  # The server has forgotten us.
+            return None
+
+    def _serve(self, job: Job) -> None:
+        self._link.set_state(job.id, bool(self._sweeps))
+        station = self._stations[job.offer]
+        station.check_is_current()
+        try:
+            task = station.task_for(job.op, job.dtype, job.mode)
+            result = station.probe(task, task.cells[0])
+        except (BadInput, Unavailable) as error:
+            self._link.decline(job, tidy(str(error)))
+            return
+        self._link.deliver(new_report(station.environment, [result]), job.id)
+        log.info("Live probe: %s in %s is %s.", job.op, job.dtype, result.status)
+
+    def _advance(self, sweep: Sweep) -> None:
+        try:
+            report = sweep.advance(_SLICE_SECONDS)
+        except BadInput as error:
+            log.warning("%s", error)
+        else:
+            if report is None:
+                return
+            self._link.deliver(report)
+        self._swept.add(short_digest(sweep.station.offer))
+        sweep.journal.discard()
+        sweep.close()
+        self._sweeps.remove(sweep)
+        log.info("Swept %s: %s.", sweep.station.target.framework, sweep.summary())
+
+    def _step(self) -> None:
+        if time.monotonic() > self._look_again_at:
+            raise Outdated
+        for station in self._stations:
+            station.check_is_current()
+            station.close_if_idle_for(self._options.idle_seconds)
+        job = None
+        with suppress(ServerAway):  # A sweep needs no server.
+            job = self._claim() if self._sweeps else until_the_server_answers(self._claim)()
+        if job is not None:
+            self._serve(job)
+        elif self._sweeps:
+            self._advance(self._sweeps[0])
+
+    def run(self) -> None:
+        while True:
+            try:
+                self._step()
+                continue
+            except NotAllowed:
+                raise
+            except Outdated:
+                log.info("A framework or driver may have changed; looking again.")
+            except Unavailable as error:
+                log.warning("%s Trying again in %d seconds.", error, _RETRY_SECONDS)
+                time.sleep(_RETRY_SECONDS)
+            self._link.sign_off()
+            for problem in self.discover():
+                log.warning("%s", problem)
+
+
+def work(options: Options) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+    log.addHandler(RichHandler(console=terminal.err, show_path=False, show_level=False, highlighter=NullHighlighter()))
+    log.setLevel(logging.INFO)
+    client = Client()
+    client.require_token()
+    folder = folder_for(client.url)
+    slot, lock = take_identity(folder)
+    # A worker's id belongs to the token that registered it.
+    identity = uuid.uuid5(slot, ClientSettings().token.get_secret_value())
+    link = Link(client, identity, options.name, Outbox(folder))
+    with lock, closing(link), closing(Agent(options, link, folder)) as agent:
+        problems = agent.discover()
+        if not agent.has_environments:
+            raise problems[0]
+        for problem in problems:
+            log.warning("%s", problem)
+        link.send_waiting()  # Before the server is asked what it lacks.
+        link.start()
+        log.info("Connecting to %s.", client.url)
+        agent.run()
