@@ -1,13 +1,21 @@
 """What the benchmarks share. Each target is a ratio to a baseline that is measured in the same run."""
 
 import contextlib
+import os
+import socket
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import psutil
+import stamina
+
+stamina.instrumentation.set_on_retry_hooks([])
 
 DTYPEMATRIX = [sys.executable, "-m", "dtypematrix"]
 
@@ -49,3 +57,33 @@ def verdict(name: str, value: float, *, at_most: float | None = None, at_least: 
     target = f"at most {at_most:g}" if at_most is not None else f"at least {at_least:g}"
     print(f"{name}: {value:.3g} (target: {target}) {'met' if is_met else 'MISSED'}", flush=True)
     return is_met
+
+
+@contextlib.contextmanager
+def started(*arguments: str, env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([*DTYPEMATRIX, *arguments], env=os.environ | env, stdout=quiet, stderr=quiet) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def server(*, bundled: bool) -> Iterator[dict[str, str]]:
+    """A server on a new database and a loopback port. Gives the settings that reach it, with an admin token."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        env = {
+            "DTYPEMATRIX_DATABASE_URL": f"sqlite:///{folder}/db",
+            "DTYPEMATRIX_URL": f"http://127.0.0.1:{port}",
+            "DTYPEMATRIX_BUNDLED": str(bundled),
+            "XDG_DATA_HOME": folder,
+        }
+        create = [*DTYPEMATRIX, "token", "create", "benchmark", "--scope", "admin"]
+        env["DTYPEMATRIX_TOKEN"] = subprocess.check_output(create, env=os.environ | env, text=True).strip()
+        with started("serve", "--port", str(port), env=env):
+            ask = stamina.retry(on=httpx.TransportError, attempts=None, timeout=120, wait_max=0.1)(httpx.get)
+            ask(f"{env['DTYPEMATRIX_URL']}/support?dtype=float16").raise_for_status()
+            yield env

@@ -70,3 +70,10 @@ def lite(tmp_path):
     """An empty server on SQLite, for tests that are not about the database."""
     with serving(f"sqlite:///{tmp_path}/lite.db") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shipped(tmp_path_factory):
+    """A server with the shipped measurements, which tests only read."""
+    with serving(f"sqlite:///{tmp_path_factory.mktemp('shipped')}/db", bundled=True) as running:
+        yield running

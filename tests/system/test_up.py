@@ -64,7 +64,7 @@ def test_up_from_a_built_wheel_answers_for_this_machine(tmp_path):
         def ask(op, device):
             return httpx.get(f"{url}support", params={"op": op, "dtype": "float8_e4m3fn", "device": device}).json()
 
-        if "on cpu" in log.read_text():
+        if "Probing torch on cpu" in log.read_text():
             assert (ask("mul", "cpu")["status"], ask("allclose", "cpu")["blocked_by"]) == ("partial", "mul")
         assert ask("mul", "tpu-v2")["status"] == "unknown"
         assert "float8_e4m3fn" in httpx.get(url).text

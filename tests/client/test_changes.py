@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from dtypematrix.changes import changes_in
+from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.report import Report
+from support import H100, report, result, run
+
+
+def changes(*bodies):
+    reports = map(Report.model_validate, bodies)
+    return list(changes_in(Measurement(Origin.of(each, "upload"), each.results[0]) for each in reports))
+
+
+def cases(kind="ordinary", **statuses):
+    return [{"name": name, "status": status, "kind": kind} for name, status in statuses.items()]
+
+
+CAVEAT = cases("edge", nan="incorrect")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kinds"),
+    [
+        (result(), result("fallback"), [("regression", False)]),
+        (result("unsupported"), result("incorrect"), [("regression", False)]),
+        (result("crash"), result("unsupported"), [("fix", False)]),
+        (result(reason="old words"), result(reason="new words"), []),
+        # The status is the same, but a case that was right is now refused.
+        (
+            result("partial", cases=cases(a="supported", b="supported", c="unsupported")),
+            result("partial", cases=cases(a="supported", b="unsupported", c="unsupported")),
+            [("regression", False)],
+        ),
+        # A new sample is not a regression, and nor is a case that could not be told.
+        (result(cases=cases(a="supported")), result("partial", cases=cases(a="supported", b="unsupported")), []),
+        (result(cases=cases(a="supported", b="supported")), result(cases=cases(a="supported", b="unknown")), []),
+        (result(cases=cases("edge", a="supported")), result(cases=cases("edge", a="unsupported")), []),
+        (result("unsupported"), result(cases=cases(a="supported"), caveats=CAVEAT), [("fix", False)]),
+        (result(cases=cases("edge", nan="supported")), result(cases=CAVEAT, caveats=CAVEAT), [("regression", True)]),
+        (result(cases=cases("edge", other="supported")), result(cases=CAVEAT, caveats=CAVEAT), []),
+        (result(caveats=CAVEAT), result(), [("fix", True)]),
+        (result(traits={"overflow": "nan"}), result(traits={"overflow": "saturate"}), [("behaviour", False)]),
+        (result(), result("crash", probe="2"), [("probe_changed", False)]),
+        (result(), result(probe="2"), []),
+    ],
+)
+def test_the_kind_of_a_change(before, after, kinds):
+    found = changes(report(before, version="2.8.0"), report(after, version="2.10.0"))
+    assert [(each.kind, each.minor) for each in found] == kinds
+
+
+def test_unknown_neither_starts_nor_ends_a_change():
+    statuses = {"2.1.0": "supported", "2.2.0": "unknown", "2.3.0": "crash", "2.4.0": "unknown"}
+    (change,) = changes(*(report(result(status), version=version) for version, status in statuses.items()))
+    assert (change.before.version, change.after.version) == ("2.1.0", "2.3.0")
+
+
+def test_one_environment_is_flaky_unless_its_driver_changed():
+    first = report(result(), details={"driver": "550"})
+    (flaky,) = changes(first, report(result("crash"), details={"driver": "550"}, day=2))
+    (driver,) = changes(first, report(result("crash"), details={"driver": "560"}, day=2))
+    assert [(each.kind, each.driver_only) for each in (flaky, driver)] == [("flaky", False), ("regression", True)]
+
+
+def test_like_variants_are_compared_where_there_are_any():
+    def build(version, toolkit, status):
+        return report(result(status), version=version, variant={"toolkit": toolkit})
+
+    older = [build("2.8.0", "11", "unsupported"), build("2.8.0", "12", "supported")]
+    assert changes(*older, build("2.9.0", "11", "unsupported"), build("2.9.0", "12", "supported")) == []
+    assert [each.kind for each in changes(*older, build("2.9.0", "11", "crash"), build("2.9.0", "12", "crash"))] == [
+        "regression"
+    ]
+    assert [each.kind for each in changes(older[0], build("2.9.0", "13", "supported"))] == ["fix"]
+
+
+def test_devices_have_separate_histories():
+    assert changes(report(result(), version="2.8.0"), report(result("crash"), on=H100)) == []
+
+
+def test_diff_of_two_files_gates_on_a_regression(tmp_path):
+    base, head, other = (tmp_path / f"{name}.json" for name in ("base", "head", "other"))
+    base.write_text(json.dumps(report(result(), result(op="add"), result(op="sub"))))
+    head.write_text(json.dumps(report(result("unsupported", reason="a | <b> @c\n"), result("unknown", op="add"))))
+    other.write_text(json.dumps(report(result(op="exp"))))
+    table = run("diff", base, head)
+    assert (table.returncode, "regression" in table.stdout, "2 only in the base" in table.stdout) == (1, True, True)
+    markdown = run("diff", base, head, "--format", "Markdown").stdout.splitlines()[-1]
+    assert (
+        markdown == "| regression | mul | float16 | forward | supported | unsupported | a &#124; &#60;b&#62; &#64;c |"
+    )
+    back = run("diff", head, base, "--json")
+    assert (back.returncode, json.loads(back.stdout)["items"][0]["from"]["status"]) == (0, "unsupported")
+    assert run("diff", base, other).returncode == run("diff", base, "torch@2.8.0/cpu").returncode == 2

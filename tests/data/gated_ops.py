@@ -1,0 +1,27 @@
+"""Ops that stop at a gate while a file called `closed` exists, and log each time that they run."""
+
+from dtypematrix_worker import Case, Op, moderate
+
+SETUP = """
+import os, pathlib, time
+
+def gated(name, x):
+    folder = pathlib.Path(os.environ["GATE_FOLDER"])
+    with (folder / "calls").open("a") as calls:
+        print(name, file=calls)
+    while name == "gate" and (folder / "closed").exists():
+        time.sleep(0.05)
+    time.sleep(0.3 if name == "slow" else 0)
+    return x + x
+"""
+
+OPS = [
+    Op(
+        name,
+        calls={"torch": f"gated({name!r}, x)"},
+        setup=SETUP,
+        cases=lambda fmt: [Case("vector", {"x": moderate(fmt, (3,))})],
+        reference=lambda x: x + x,
+    )
+    for name in ("before", "gate", "after", "slow")
+]

@@ -1,0 +1,150 @@
+from xml.etree import ElementTree
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import select
+
+from dtypematrix.changes import changes_in
+from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.questions import Question, Scope
+from dtypematrix.report import Report
+from dtypematrix_server.catalogue.service import Catalogue
+from dtypematrix_server.history.service import Filter, changes, history_of
+from dtypematrix_server.runs.retraction import one_run, set_retracted
+from dtypematrix_server.runs.store import Upload, store
+from dtypematrix_server.support.service import ask
+from dtypematrix_server.tables import transitions
+from support import CPU, H100, MI300X, report, result, run
+
+
+def steps(server, **filters):
+    return [(c["kind"], c["from"]["version"], c["to"]["version"]) for c in server.get("/changes", **filters)["items"]]
+
+
+def test_a_backfilled_release_slots_in_and_corrects_its_neighbours(server):
+    server.store(report(result("unsupported"), version="2.1.2"), report(result(), version="2.13.0"))
+    assert (steps(server), server.ask()["since"]) == ([("fix", "2.1.2", "2.13.0")], "2.13.0")
+    server.store(report(result(), version="2.4.1", day=9))
+    assert (steps(server), server.ask()["since"]) == ([("fix", "2.1.2", "2.4.1")], "2.4.1")
+    items = server.get("/history", op="mul", dtype="half", device="cpu")["items"]
+    assert [(each["version"], each["status"], each["change"]) for each in items] == [
+        ("2.1.2", "unsupported", None),
+        ("2.4.1", "supported", "fix"),
+        ("2.13.0", "supported", None),
+    ]
+
+
+OPS = ["add", "sub", "mul"]
+REPORTS = st.lists(
+    st.builds(
+        lambda cells, **where: report(*(result(status, op) for op, status in cells.items()), **where),
+        st.dictionaries(st.sampled_from(OPS), st.sampled_from(["supported", "unsupported", "crash", "unknown"])),
+        version=st.sampled_from(["2.9.0", "2.10.0", "2.10.0+cu126", "2.11.0.dev1", "2.11.0"]),
+        day=st.integers(1, 3),
+        on=st.sampled_from([CPU, CPU, H100]),
+        variant=st.sampled_from([{}, {}, {"toolkit": "12"}]),
+    ),
+    max_size=8,
+)
+
+
+def test_any_order_of_arrival_and_of_retraction_gives_the_same_history(server):
+    def outcome(reports, retracted=(), restored=()):
+        with server.database.write() as connection:
+            for each in reports:
+                store(connection, Upload(each), None)
+            for some, is_retracted in ((retracted, True), (restored, False)):
+                for each in some:
+                    set_retracted(connection, one_run(connection, each.id), is_retracted)
+            known, questions = Catalogue().as_seen_by(connection), [Question(op, "float16", Scope()) for op in OPS]
+            found = changes(connection, known, Filter())
+            rest = [(history_of(connection, known, each), ask(connection, known, each, "")) for each in questions]
+            connection.rollback()
+        return found, rest
+
+    @settings(max_examples=40)
+    @given(REPORTS, REPORTS, st.randoms())
+    def check(kept, mistaken, random):
+        kept, mistaken = ([Report.model_validate(each) for each in some] for some in (kept, mistaken[:3]))
+        expected = outcome(kept)
+        shuffled = random.sample(kept + mistaken, len(kept + mistaken))
+        assert outcome(shuffled, retracted=mistaken + kept[:2], restored=kept[:2]) == expected
+        # The rules, given the reports themselves, agree with what storage makes of them.
+        every = [Measurement(Origin.of(each, "upload"), cell) for each in kept for cell in each.results]
+        direct = [change for op in OPS for change in changes_in(m for m in every if m.result.op == op)]
+        assert sorted(expected[0], key=lambda each: each.id) == sorted(direct, key=lambda each: each.id)
+
+    check()
+
+
+def test_a_nightly_with_a_new_version_stores_only_what_changed(server):
+    results = [result(op=f"op{i}") for i in range(100)]
+    server.store(
+        report(*results, version="2.14.0.dev1"), report(result("crash", "op0"), *results[1:], version="2.14.0.dev2")
+    )
+    with server.database.read() as connection:
+        assert len(connection.execute(select(transitions)).all()) == 101
+    assert server.ask("op99")["version"] == "2.14.0.dev2"
+
+
+def test_an_admin_retracts_and_restores_a_run_or_a_tokens_runs(server):
+    good, bad = report(result(), version="2.8.0"), report(result("crash"))
+    server.store(good)
+    server.post("/runs", server.token("upload", "bad box"), json=bad)
+    env = server.env | {"DTYPEMATRIX_TOKEN": server.token("admin")}
+    assert server.post(f"/runs/{bad['id']}/retract", server.uploader).status_code == 403
+    assert run("retract", "--token", "Bad Box", env=env).stdout == "Retracted 1 run.\n"
+    assert (server.ask()["status"], steps(server), len(server.get("/environments")["items"])) == ("supported", [], 1)
+    assert server.get("/runs")["items"][0]["retracted_at"]
+    assert server.upload(bad).status_code == 200
+    assert (server.ask()["status"], server.get(f"/runs/{bad['id']}")) == ("supported", bad)
+    assert run("restore", bad["id"], env=env).returncode == 0
+    assert (server.ask()["status"], steps(server)) == ("crash", [("regression", "2.8.0", "2.13.0")])
+
+
+def test_a_diff_crosses_devices_and_frameworks(server):
+    server.store(
+        report(result(), result(op="add"), result(op="exp"), on=H100),
+        report(result("unsupported"), result(op="add"), on=MI300X),
+        report(result("crash", op="add"), framework="jax", version="0.10.2"),
+    )
+    found = server.get("/diff", base="torch@2.13/H100", head="mi300x")
+    assert (found["head"], found["compared"], found["only_in_base"]) == ("torch@2.13.0/mi300x", 2, 1)
+    assert [(each["op"], each["kind"], each["to"]["device"]) for each in found["items"]] == [
+        ("mul", "regression", "mi300x")
+    ]
+    assert run("diff", "torch/h100", "jax@0.10.2/cpu", env=server.env).returncode == 1
+    assert "torch@2.13.0/h100" in server.http.get("/diff?base=torch@2.9/h100&head=h100").json()["choices"]
+
+
+def test_the_feed_has_the_same_filters_and_keeps_text_as_text(lite):
+    hostile = "</summary><script>\x01&"
+    lite.store(
+        report(result(), result("crash", "add"), version="2.8.0"),
+        report(result("crash", reason=hostile), result(op="add")),
+    )
+    assert steps(lite, kind="Fix", op="add", device="cpu", version="2.13") == [("fix", "2.8.0", "2.13.0")]
+    feed = ElementTree.fromstring(lite.http.get("/changes.atom?kind=regression").content)
+    (entry,) = feed.findall("{*}entry")
+    assert entry.findtext("{*}summary").endswith("</summary><script> &")
+    assert lite.http.get(entry.find("{*}link").get("href")).status_code == 200
+
+
+def test_a_note_is_related_to_its_cells_and_sets_no_status(server):
+    admin, note = (
+        server.token("admin"),
+        {"text": "Known", "url": "https://example.org/1", "ops": ["Multiply"], "device": "H100"},
+    )
+    assert server.post("/notes", admin, json=note | {"url": "javascript:alert(1)"}).status_code == 422
+    assert server.post("/notes", admin, json=note | {"ops": ["mull"]}).json()["choices"][0] == "mul"
+    created = server.post("/notes", admin, json=note).json()
+    assert server.post("/notes", admin, json=note).json() == created
+
+    def linked(**question):
+        return [hint["url"] for hint in server.ask(**question)["related"]]
+
+    assert linked(device="h100") == linked(device="cuda") == [note["url"]]
+    assert linked(device="h200") == linked(op="add", device="h100") == []
+    assert server.ask(device="h100")["status"] == "unknown"
+    assert run("note", "remove", created["id"], env=server.env | {"DTYPEMATRIX_TOKEN": admin}).returncode == 0
+    assert linked(device="h100") == []
