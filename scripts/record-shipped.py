@@ -10,8 +10,9 @@ import lzma
 import sys
 from pathlib import Path
 
+from dtypematrix.names import ops
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.shipped.loading import REPORTS
+from dtypematrix_server.shipped.loading import REPORTS, read_shipped, shipped_files
 from dtypematrix_worker.selection import select
 from dtypematrix_worker.sweep import Limits, sweep
 from dtypematrix_worker.targets import find_targets
@@ -44,3 +45,5 @@ parser.add_argument("--device", default="cpu")
 options = parser.parse_args()
 for each in options.names:
     record(each, options.python, options.device)
+names = {result.op for path in shipped_files() for result in read_shipped(path).results} - ops.CORE_OPS.keys()
+Path(ops.__file__).with_name("catalogue_ops.txt").write_text("".join(f"{name}\n" for name in sorted(names)))

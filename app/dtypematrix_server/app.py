@@ -1,5 +1,6 @@
 """The application, put together."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -47,6 +48,8 @@ def _describe_handmade_bodies(app: FastAPI) -> None:
 
 
 def prepared_database(settings: ServerSettings) -> Database:
+    # A report or a matrix is a million small objects and no cycles. At the default, collecting takes half the time.
+    gc.set_threshold(200_000)
     database = Database(settings.database_url)
     database.migrate()
     if settings.bundled:

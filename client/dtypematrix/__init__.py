@@ -1,7 +1,31 @@
 """Does this op work, in this dtype, on this device, in this version of this framework?
 
 This package holds what users import and what the server and the workers share. It is imported into other
-people's test runs, so importing it loads nothing else.
+people's test runs, so its names load on first use.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dtypematrix.answers import Answer as Answer
+    from dtypematrix.client import Client as Client
+    from dtypematrix.errors import BadName as BadName
+    from dtypematrix.errors import DtypematrixError as DtypematrixError
+    from dtypematrix.errors import Unavailable as Unavailable
+    from dtypematrix.testing.api import require as require
+    from dtypematrix.testing.api import requires as requires
+    from dtypematrix.testing.api import supports as supports
+
 __version__ = "0.1.0"
+__all__ = ["Answer", "BadName", "Client", "DtypematrixError", "Unavailable", "require", "requires", "supports"]
+
+_MODULES = {"Answer": "answers", "Client": "client"}
+_MODULES |= dict.fromkeys(["BadName", "DtypematrixError", "Unavailable"], "errors")
+_MODULES |= dict.fromkeys(["require", "requires", "supports"], "testing.api")
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

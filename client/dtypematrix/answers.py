@@ -34,7 +34,7 @@ class Evidence(BaseModel):
     version: str = Field(description="As the framework reported it.")
     variant: dict[str, str]
     date: datetime
-    source: str = Field(description="upload, shipped or local.")
+    source: str = Field(description="upload or shipped. In a test run: snapshot, server or local probe.")
     probe: str
 
 
@@ -137,10 +137,30 @@ def _since(chosen: Sequence[Measurement], measured: Sequence[Measurement]) -> st
     return since
 
 
+class Standing(BaseModel):
+    """A cell on one device, in the newest version measured."""
+
+    device: str
+    backend: Backend
+    version: str
+    status: AnswerStatus
+    since: str | None
+
+
+def standings(measurements: Sequence[Measurement], scope: Scope) -> list[Standing]:
+    measured, found = known(measurements), []
+    for device in sorted({each.origin.device.model: each.origin.device for each in measured}.values()):
+        chosen = deciding(measured, replace(scope, device=device.model, version=None))
+        version, status, since = str(chosen[0].version), combined_status(chosen), _since(chosen, measured)
+        found.append(Standing(device=device.model, backend=device.backend, version=version, status=status, since=since))
+    return found
+
+
 def _command(question: Question) -> str:
     scope = question.scope
     words = ["dtypematrix", "probe", "--op", question.op, "--dtype", question.dtype]
-    words += ["--device", scope.device] if scope.device else []
+    is_a_cpu = scope.device is not None and _LISTED_DEVICES.overlap("cpu", scope.device)
+    words += ["--device", "cpu" if is_a_cpu else scope.device] if scope.device else []
     words += ["--framework", scope.framework] if scope.framework != "torch" else []
     words += ["--mode", scope.mode] if scope.mode != "forward" else []
     words += ["--suite", "full"] if question.op not in CORE_OPS and scope.framework == "torch" else []

@@ -1,5 +1,6 @@
 """The HTTP client."""
 
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 from uuid import UUID
@@ -67,6 +68,10 @@ class Client:
         params = {"op": op, "dtype": dtype, "device": device} | {k: v for k, v in optional.items() if v}
         return self._read(Answer, self._request("GET", "/support", params=params))
 
+    def snapshot(self, filters: Mapping[str, list[str]], etag: str = "") -> httpx.Response:
+        """The reply of `GET /snapshot`, which is a 304 if the ETag is current."""
+        return self._request("GET", "/snapshot", params=filters, headers={"If-None-Match": etag} if etag else {})
+
     def diff(self, base: str, head: str) -> Diff:
         """Each side is written framework@version/device."""
         return self._read(Diff, self._request("GET", "/diff", params={"base": base, "head": head}))
@@ -127,7 +132,7 @@ class Client:
             raise ServerAway(
                 f"Cannot reach {self.url} ({error}). Start it with `dtypematrix up`, or set DTYPEMATRIX_URL."
             ) from None
-        if response.is_success:
+        if response.is_success or response.status_code == httpx.codes.NOT_MODIFIED:
             return response
         is_problem = response.headers.get("content-type", "").startswith("application/problem+json")
         problem = response.json() if is_problem else {}

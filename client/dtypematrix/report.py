@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from uuid import UUID
 
 from pydantic import (
@@ -13,11 +13,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    GetPydanticSchema,
     StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
 )
+from pydantic_core import core_schema
 
 from dtypematrix.errors import BadInput
 from dtypematrix.names.devices import Device, canonical_arch, device_model
@@ -38,8 +40,12 @@ MAX_ENTRIES = 100
 _STORED = object()
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+def _in_any_case(choices: object) -> GetPydanticSchema:
+    """A report has hundreds of thousands of these, so the work is left to pydantic's core."""
+    words = list(get_args(choices))
+    lowered = core_schema.str_schema(strip_whitespace=True, to_lower=True)
+    schema = core_schema.chain_schema([lowered, core_schema.literal_schema(words)])
+    return GetPydanticSchema(lambda *_: schema, lambda *_: {"type": "string", "enum": words})
 
 
 def _canonical(function: Callable[[str], str]) -> AfterValidator:
@@ -54,10 +60,12 @@ def _canonical(function: Callable[[str], str]) -> AfterValidator:
 
 def _as_entries(value: object) -> object:
     """Harnesses write flags as numbers or booleans, and a lone variant as a string."""
+    if value is None:
+        return {}
     if isinstance(value, str):
         return {"name": value} if value.strip() else {}
     if isinstance(value, dict):
-        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in value.items() if v is not None}
+        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in sorted(value.items()) if v is not None}
     return value
 
 
@@ -71,20 +79,11 @@ Entries = Annotated[dict[Label, Text], Field(max_length=MAX_ENTRIES), BeforeVali
 OpName = Annotated[Label, _canonical(canonical_op)]
 
 
-class _Part(BaseModel):
-    @field_validator("*", mode="before")
-    @classmethod
-    def _null_means_absent(cls, value: object, info: Any) -> object:
-        if value is None and not (field := cls.model_fields[info.field_name]).is_required():
-            return field.get_default(call_default_factory=True)
-        return value
-
-
 class CaseResult(BaseModel):
     """One case, or one caveat."""
 
     name: Label
-    status: Annotated[Status, BeforeValidator(_lower)]
+    status: Annotated[Status, _in_any_case(Status)]
     kind: Literal["ordinary", "edge"] = Field("ordinary", description="Only ordinary cases decide the status.")
     reason: Text | None = None
     input: Text | None = None
@@ -92,20 +91,23 @@ class CaseResult(BaseModel):
     observed: Text | None = None
 
 
-class Result(_Part):
+CaseResults = Annotated[list[CaseResult], Field(max_length=MAX_CASES), BeforeValidator(lambda cases: cases or [])]
+
+
+class Result(BaseModel):
     """One cell. It holds no timing or address, so that an unchanged result is identical."""
 
     op: OpName
     dtype: Annotated[Label, _canonical(canonical_dtype)]
-    mode: Annotated[Mode, BeforeValidator(_lower)]
+    mode: Annotated[Mode, _in_any_case(Mode)]
     probe: Label = Field(description="An opaque revision, which changes when the probe's verdicts could.")
-    status: Annotated[Status, BeforeValidator(_lower)]
+    status: Annotated[Status, _in_any_case(Status)]
     reason: Text | None = None
     blocked_by: OpName | None = Field(None, description="The op whose missing kernel stops this one.")
     reference: Label | None = Field(None, description="What the values were checked against.")
-    traits: Entries = {}
-    cases: list[CaseResult] = Field([], max_length=MAX_CASES)
-    caveats: list[CaseResult] = Field([], max_length=MAX_CASES)
+    traits: Entries = Field(default_factory=dict)
+    cases: CaseResults = Field(default_factory=list)
+    caveats: CaseResults = Field(default_factory=list)
 
     @classmethod
     def from_stored(cls, body: str) -> "Result":
@@ -113,14 +115,16 @@ class Result(_Part):
         return cls.model_validate_json(body, context=_STORED)
 
 
-class Environment(_Part):
+class Environment(BaseModel):
     framework: Annotated[Label, _canonical(canonical_framework)]
     version: Label
-    backend: Annotated[Backend, BeforeValidator(_lower)]
+    backend: Annotated[Backend, _in_any_case(Backend)]
     device_name: Label = Field(description="As the framework reports it.")
     arch: Label
-    variant: Entries = Field({}, description="Toolkit, runtime and flags. Part of the environment's identity.")
-    details: Entries = Field({}, description="Driver and system. Not part of its identity.")
+    variant: Entries = Field(
+        default_factory=dict, description="Toolkit, runtime and flags. Part of the environment's identity."
+    )
+    details: Entries = Field(default_factory=dict, description="Driver and system. Not part of its identity.")
 
     @field_validator("version")
     @classmethod

@@ -84,7 +84,7 @@ def test_a_rejected_report_is_kept_and_an_idle_worker_lets_go_of_its_runner(site
 def test_a_worker_notices_an_upgrade_and_measures_again(site):
     """A stand-in package gives the real torch another version, in a file that can be replaced."""
     (site.folder / "sitecustomize.py").write_text(
-        f"import torch\ntorch.__file__ = {str(site.folder / 'version')!r}\ntorch.__version__ = open(torch.__file__).read()\n"
+        f"import torch\ntorch.__file__ = '{site.folder}/version'\ntorch.__version__ = open(torch.__file__).read()\n"
     )
     python = site.folder / "python"
     python.write_text(f'#!/bin/sh\nPYTHONPATH="{site.folder}" exec "{sys.executable}" "$@"\n')

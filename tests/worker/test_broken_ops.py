@@ -69,7 +69,7 @@ def test_a_refusal_keeps_its_message_without_paths(broken):
 
 def test_a_crash_is_narrowed_to_its_input(broken):
     (caveat,) = broken["crashes_on_one_input"]["caveats"]
-    assert (caveat["status"], caveat["input"]) == ("crash", "x=[77.0] (float16, shape 1)")
+    assert (caveat["status"], caveat["input"]) == ("crash", "x=[77.0] (float16, shape 1); row 77 of 200")
 
 
 def test_faults_planted_in_the_real_ops_are_found(tmp_path):

@@ -34,11 +34,12 @@ def _tensor(tensor: Tensor) -> str:
 
 def inputs(case: Case, row: int | None = None) -> str:
     """A case's arguments. Given a row of a rowwise case, only that row's."""
-    if row is not None and case.rowwise:
-        case = case.rows(slice(row, row + 1))
-    return ", ".join(
-        f"{name}={_tensor(arg) if isinstance(arg, Tensor) else repr(arg)}" for name, arg in case.args.items()
-    )
+    place = ""
+    if row is not None and case.rowwise and case.row_count > 1:
+        # A kernel may take another path for this row alone.
+        case, place = case.rows(slice(row, row + 1)), f"; row {row} of {case.row_count}"
+    shown = (f"{name}={_tensor(arg) if isinstance(arg, Tensor) else repr(arg)}" for name, arg in case.args.items())
+    return ", ".join(shown) + place
 
 
 def elements(case: Case, index: tuple[int, ...], shape: tuple[int, ...]) -> str | None:

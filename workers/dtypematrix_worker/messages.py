@@ -6,16 +6,13 @@ from functools import lru_cache
 
 from dtypematrix.errors import BadName
 from dtypematrix.names.ops import core_op
+from dtypematrix.refusals import NO_KERNEL, NO_SUCH_DTYPE, any_of
 from dtypematrix_worker.runner.channel import Message
 
 _KEPT_LENGTH = 400
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_HOST_FAULT = _any_of(
+_HOST_FAULT = any_of(
     r"out of (host |device )?memory|out_of_(host_|device_)?(memory|resources)|outofmemory|resource_?exhausted",
     r"(can.?t|cannot|failed to|unable to|could not|fail to) alloc|not enough memory|insufficient memory",
     r"bad_alloc|alloc(ation)?_failed|allocation fail|\bOOM\b|no space left|too many open files",
@@ -25,25 +22,9 @@ _HOST_FAULT = _any_of(
     r"InvalidCxxCompiler|No working C\+\+ compiler|working triton installation|Failed to find C compiler",
 )
 _HOST_FAULT_TYPES = {"MemoryError", "OutOfMemoryError", "ImportError", "SystemExit"}
-# The device cannot hold a tensor of the dtype at all.
-_NO_SUCH_DTYPE = _any_of(
-    r"does not have support for that dtype|doesn't support float64|Required aspect fp64",
-    r"is not supported on (MPS|TPU)|INVALID_ARGUMENT.*(F6E|Unknown NumPy dtype)|Invalid XLA PrimitiveType",
-)
-_NO_KERNEL = _any_of(
-    _NO_SUCH_DTYPE.pattern,
-    r"not implemented for '|Could not run 'aten::|Low precision dtypes not supported|Promotion for",
-    r"not currently implemented for the (MPS|XPU) device",
-    r"_scaled_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
-    r"Jiterator is only supported on|of floating point (and complex )?dtype can require gradients",
-    r"Expected a floating point or complex tensor|requires a complex-valued input",
-    r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED|does not differentiate this dtype",
-    r"translation rule for primitive .* not found",
-    r"\(NotFound\) The kernel.* is not registered",
-    r"module '(torch|jax|paddle)[\w.]*' has no attribute",
-)
+_NO_KERNEL_OR_OP = any_of(NO_KERNEL.pattern, r"module '(torch|jax|paddle)[\w.]*' has no attribute")
 # About a value that we passed. A control in a float dtype would accept it, and so make it look like a refusal.
-_BAD_VALUE = _any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
+_BAD_VALUE = any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
 _KERNEL_NAME = re.compile(r"\"(\w+)\" not implemented for|Could not run 'aten::([\w.]+)'|of kernel `(\w+)`")
 
 _PATH = re.compile(r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+")
@@ -75,7 +56,7 @@ def cause_of(reply: Message) -> Cause:
     if _BAD_VALUE.search(message):
         return Cause.INPUT
     # While we build inputs or read outputs, a missing kernel is not the op's.
-    if (_NO_KERNEL if reply["stage"] == "call" else _NO_SUCH_DTYPE).search(message):
+    if (_NO_KERNEL_OR_OP if reply["stage"] == "call" else NO_SUCH_DTYPE).search(message):
         return Cause.REFUSAL
     return Cause.UNCLEAR
 

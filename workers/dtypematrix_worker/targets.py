@@ -74,22 +74,21 @@ def choose(accelerators: Sequence[tuple[Device, int]], asked: str) -> list[tuple
     return list(chosen.values()) or ([("cpu", 0)] if name == "auto" else [])
 
 
-def find_targets(python: str | None, framework: str, device: str = "auto") -> list[Target]:
-    python, asked = python or sys.executable, clean(device)
-    if re.fullmatch(r"cpu(:0)?", asked):
-        return [Target(python, framework)]
+def accelerators_of(python: str, framework: str) -> list[tuple[Device, int]]:
+    """Each with its index."""
     with closing(Host(python, framework, forks=False)) as host:
         runner = Runner(host)
         identities = runner.ask({"do": "list_devices"}, "list its devices")["devices"]
         runner.stop()
-    present = [(environment_of(framework, host.version, each).device, each["index"]) for each in identities]
+    return [(environment_of(framework, host.version, each).device, each["index"]) for each in identities]
+
+
+def find_targets(python: str | None, framework: str, device: str = "auto") -> list[Target]:
+    python, asked = python or sys.executable, clean(device)
+    if re.fullmatch(r"cpu(:0)?", asked):
+        return [Target(python, framework)]
+    present = accelerators_of(python, framework)
     if chosen := choose(present, asked):
         return [Target(python, framework, *each) for each in chosen]
     names = ", ".join(["cpu", *(f"{each.backend}:{index} ({each.model})" for each, index in present)])
-    raise Unavailable(f"{framework} {host.version} finds no device {asked} here. It has: {names}.")
-
-
-def local_environment(framework: str) -> Environment:
-    """This interpreter's framework, on the best device present."""
-    with opened(find_targets(None, framework)[0]) as runner:
-        return environment_in(runner)
+    raise Unavailable(f"{framework} finds no device {asked} here. It has: {names}.")

@@ -5,7 +5,7 @@ A run's result for a cell is that of the cell's last transition at or before the
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -78,11 +78,18 @@ class Timeline:
     def every_known(self) -> Iterator[Reference]:
         return filter(None, (self._in(run, True) for run in self.series.runs))
 
-    def latest(self) -> Iterator[Reference]:
-        """For each environment its latest known result, or else its latest unknown one."""
+    def latest_among(self, runs: Sequence[StoredRun]) -> Reference | None:
+        """Of one environment's runs, the latest known result, or else the latest unknown one."""
+        for is_known in (True, False):
+            for run in runs:
+                if found := self._in(run, is_known):
+                    return found
+        return None
+
+    def latest(self, wanted: Container[str] | None = None) -> Iterator[Reference]:
+        """For each environment, or for those that the wanted runs are in."""
         for runs in self.series.by_environment:
-            candidates = (self._in(run, is_known) for is_known in (True, False) for run in runs)
-            if found := next(filter(None, candidates), None):
+            if (wanted is None or runs[0].origin.run in wanted) and (found := self.latest_among(runs)):
                 yield found
 
 
@@ -95,7 +102,7 @@ def timelines(
     )
     query = query.join_from(transitions, cells).where(transitions.c.series_id.in_(by_id), *conditions)
     found: dict[CellKey, dict[int, Timeline]] = defaultdict(dict)
-    for op, dtype, mode, cell_id, series_id, run_id, is_known, result_id in connection.execute(query):
+    for op, dtype, mode, cell_id, series_id, run_id, is_known, result_id in connection.execute(query).all():
         of_cell = found[op, dtype, mode]
         if series_id not in of_cell:
             of_cell[series_id] = Timeline(cell_id, by_id[series_id], ([], []))
@@ -105,13 +112,15 @@ def timelines(
     return {key: list(each.values()) for key, each in found.items()}
 
 
+def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, str]:
+    query = select(results.c.id, results.c.body)
+    chunks = in_chunks(sorted(result_ids))
+    return {id: body for chunk in chunks for id, body in connection.execute(query.where(results.c.id.in_(chunk))).all()}
+
+
 def fetched(connection: Connection, references: dict[CellKey, list[Reference]]) -> dict[CellKey, list[Measurement]]:
-    ids = sorted({each.result_id for of_cell in references.values() for each in of_cell})
-    by_id = {
-        result_id: Result.from_stored(body)
-        for chunk in in_chunks(ids)
-        for result_id, body in connection.execute(select(results.c.id, results.c.body).where(results.c.id.in_(chunk)))
-    }
+    bodies = bodies_of(connection, {each.result_id for of_cell in references.values() for each in of_cell})
+    by_id = {result_id: Result.from_stored(body) for result_id, body in bodies.items()}
     return {key: [Measurement(r.origin, by_id[r.result_id]) for r in of_cell] for key, of_cell in references.items()}
 
 

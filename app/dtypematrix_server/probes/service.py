@@ -50,8 +50,9 @@ class Dispatcher:
         with self.reading() as queue:
             known, fleet = self.catalogue.as_seen_by(queue.connection), queue.fleet()
         # A worker's device can be asked for before its first report has come.
-        reported = {(run.origin.device, run.origin.device_name) for run in known.runs.values()}
-        names = replace(known.vocabulary, devices=DeviceNames(sorted(reported | fleet.devices)))
+        names = replace(
+            known.vocabulary, devices=DeviceNames(sorted(known.vocabulary.devices.reported | fleet.devices))
+        )
         question = understand(names, **asked.model_dump())
         with self.writing() as queue:
             return as_probe(queue.add(question, token_id), fleet)

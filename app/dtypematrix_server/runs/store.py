@@ -50,8 +50,8 @@ class Upload:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        # Without defaults, a field that a later release adds leaves the digests of old results unchanged.
-        bodies = [_canonical_json(result.model_dump(exclude_defaults=True)) for result in report.results]
+        # Without defaults, a field that a later release appends leaves the digests of old results unchanged.
+        bodies = [result.model_dump_json(exclude_defaults=True) for result in report.results]
         self.entries = [_Entry(r, body, _digest(body)) for r, body in zip(report.results, bodies, strict=True)]
         header = report.model_dump(mode="json", exclude={"results", "format"}, exclude_defaults=True)
         self.digest = _digest(_canonical_json([header, sorted(entry.digest.hex() for entry in self.entries)]))
@@ -76,7 +76,7 @@ def _cell_ids(connection: Connection, wanted: list[_CellKey]) -> dict[_CellKey, 
     columns = (cells.c.op, cells.c.dtype, cells.c.mode, cells.c.id)
     ids: dict[_CellKey, int] = {}
     for ops in in_chunks(sorted({op for op, _, _ in wanted})):
-        ids |= {(o, d, m): i for o, d, m, i in connection.execute(select(*columns).where(cells.c.op.in_(ops)))}
+        ids |= {(o, d, m): i for o, d, m, i in connection.execute(select(*columns).where(cells.c.op.in_(ops))).all()}
     if new := [{"op": o, "dtype": d, "mode": m} for o, d, m in wanted if (o, d, m) not in ids]:
         ids |= {(o, d, m): i for o, d, m, i in connection.execute(cells.insert().returning(*columns), new)}
     return ids
@@ -87,14 +87,14 @@ def _store_results(connection: Connection, entries: list[_Entry]) -> list[Stored
     stored: dict[bytes, Stored] = {}
     for digests in in_chunks([entry.digest for entry in entries]):
         rows = connection.execute(select(*columns).where(results.c.digest.in_(digests)))
-        stored |= {digest: Stored(*rest) for digest, *rest in rows}
+        stored |= {digest: Stored(*rest) for digest, *rest in rows.all()}
     if new := [entry for entry in entries if entry.digest not in stored]:
         cell_ids = _cell_ids(connection, [entry.cell for entry in new])
         values = [
             {"digest": e.digest, "cell_id": cell_ids[e.cell], "status": e.result.status, "body": e.body} for e in new
         ]
         rows = connection.execute(results.insert().returning(*columns), values)
-        stored |= {digest: Stored(*rest) for digest, *rest in rows}
+        stored |= {digest: Stored(*rest) for digest, *rest in rows.all()}
     return list(stored.values())
 
 

@@ -20,7 +20,7 @@ def _tracks(connection: Connection, result_ids: list[int]) -> dict[int, Track]:
     return {
         result_id: (cell_id, status != "unknown")
         for chunk in in_chunks(result_ids)
-        for result_id, cell_id, status in connection.execute(query.where(results.c.id.in_(chunk)))
+        for result_id, cell_id, status in connection.execute(query.where(results.c.id.in_(chunk))).all()
     }
 
 
@@ -35,7 +35,9 @@ def update_transitions(connection: Connection, series_id: int, changed_runs: set
     start = min(position[run_id] for run_id in changed_runs)
 
     columns = (transitions.c.run_id, transitions.c.cell_id, transitions.c.is_known, transitions.c.result_id)
-    stored = sorted(connection.execute(select(*columns).filter_by(series_id=series_id)), key=lambda r: position[r[0]])
+    stored = sorted(
+        connection.execute(select(*columns).filter_by(series_id=series_id)).all(), key=lambda r: position[r[0]]
+    )
     current = {(cell_id, is_known): result for run, cell_id, is_known, result in stored if position[run] < start}
     standing = set(current.values())
 

@@ -1,14 +1,26 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import BaseModel, ValidationError
 
 from dtypematrix.answers import Answer
+from dtypematrix.errors import BadInput
+from dtypematrix.explain import MAX_BYTES as MAX_LOG_BYTES
+from dtypematrix.explain import Explanation, decode, explain, sightings
+from dtypematrix.names.frameworks import resolve_framework, resolve_mode
 from dtypematrix.names.ops import framework_of_op
+from dtypematrix.names.spelling import clean
+from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand, understand_scope
+from dtypematrix.snapshot import Document
+from dtypematrix_server.bodies import described, read_body
 from dtypematrix_server.dependencies import Reading, Site
 from dtypematrix_server.problems import documented
 from dtypematrix_server.support.matrix import Matrix, as_csv, build_matrix
-from dtypematrix_server.support.service import ask
+from dtypematrix_server.support.service import ask, latest_measurements, resolved
+from dtypematrix_server.support.snapshot import Wanted, snapshot_of
 
 router = APIRouter(tags=["answers"], responses=documented(422, 503))
 
@@ -21,6 +33,11 @@ DtypeNames = Annotated[list[str] | None, Query(max_length=1000, description="Onl
 FrameworkName = Annotated[str | None, Query(description="Default: the op's prefix, else torch.")]
 VersionName = Annotated[str | None, Query(description="2.13.0, or a series like 2.8. Default: the newest.")]
 ModeName = Annotated[str | None, Query(description="forward (the default), backward or compile.")]
+Several = Annotated[list[str] | None, Query(max_length=100, description="Only these.")]
+
+
+class Pasted(BaseModel):
+    text: str
 
 
 @router.get("/support")
@@ -74,3 +91,62 @@ def get_matrix(
         headers = {"Content-Disposition": 'attachment; filename="dtypematrix.csv"'}
         return Response(as_csv(matrix), media_type="text/csv", headers=headers)
     return matrix
+
+
+@router.get("/snapshot", response_model=Document, responses={304: {"description": "The ETag is current"}})
+def get_snapshot(
+    read: Reading,
+    site: Site,
+    framework: Several = None,
+    version: Several = None,
+    device: Several = None,
+    model: Annotated[list[str] | None, Query(max_length=100, description="Exact models, known or not.")] = None,
+    op: OpNames = None,
+    dtype: DtypeNames = None,
+    mode: Several = None,
+    if_none_match: Annotated[str, Header()] = "",
+) -> Response:
+    """Each matching environment's latest results, from which a client answers as this server would."""
+
+    def each_of(given: list[str] | None, resolve: Callable[[str], str]) -> frozenset[str]:
+        return frozenset(resolve(each) for each in given or () if each.strip())
+
+    with read() as (connection, known):
+        names = known.vocabulary
+        wanted = Wanted(
+            each_of(framework, lambda each: resolve_framework(each, names.frameworks)),
+            each_of(version, resolve_version),
+            each_of(device, names.devices.resolve) | each_of(model, clean),
+            *resolved(names, op or (), dtype or ()),
+            each_of(mode, resolve_mode),
+        )
+        data, etag = snapshot_of(connection, known, wanted, site)
+    if etag in if_none_match:
+        return Response(status_code=304, headers={"ETag": etag})
+    return Response(data, media_type="application/json", headers={"ETag": etag})
+
+
+async def _log_text(request: Request) -> str:
+    text = decode(await read_body(request, MAX_LOG_BYTES))
+    if "json" in request.headers.get("content-type", ""):
+        try:
+            return Pasted.model_validate_json(text).text
+        except ValidationError:
+            raise BadInput('Send the text itself as text/plain, or as JSON: {"text": "..."}') from None
+    return text
+
+
+def explanation_of(read: Reading, site: Site, text: Annotated[str, Depends(_log_text)]) -> Explanation:
+    found = sightings(text)
+    with read() as (connection, known):
+        return explain(found, known.vocabulary, partial(latest_measurements, connection, known), site)
+
+
+_PASTED = described(Pasted)
+_PASTED["requestBody"]["content"]["text/plain"] = {"schema": {"type": "string"}}
+
+
+@router.post("/explain", responses=documented(413), openapi_extra=_PASTED)
+def explain_log(explanation: Annotated[Explanation, Depends(explanation_of)]) -> Explanation:
+    """Find the cells that an error or a CI log is about, and say where they work. Nothing is stored."""
+    return explanation

@@ -24,9 +24,9 @@ def resolved(
     )
 
 
-def only(ops: frozenset[str], dtypes: frozenset[str], mode: str | None) -> list[ColumnElement[bool]]:
+def only(ops: frozenset[str], dtypes: frozenset[str], *modes: str | None) -> list[ColumnElement[bool]]:
     """Conditions on the cells. An empty set, or no mode, stands for all."""
-    wanted = {cells.c.op: ops, cells.c.dtype: dtypes, cells.c.mode: {mode} if mode else ()}
+    wanted = {cells.c.op: ops, cells.c.dtype: dtypes, cells.c.mode: set(filter(None, modes))}
     return [column.in_(names) for column, names in wanted.items() if names]
 
 
@@ -37,9 +37,15 @@ def timelines_of(
     return timelines(connection, known.series_of(question.scope.framework, device), *cell)
 
 
-def ask(connection: Connection, known: Known, question: Question, site: str) -> Answer:
+def latest_measurements(connection: Connection, known: Known, question: Question) -> list[Measurement]:
+    """The cell's, in every environment of the framework."""
     found = measurements(connection, timelines_of(connection, known, question, None), Timeline.latest)
-    return answer_from(question, next(iter(found.values()), []), known.vocabulary.devices, known.notes, site)
+    return next(iter(found.values()), [])
+
+
+def ask(connection: Connection, known: Known, question: Question, site: str) -> Answer:
+    found = latest_measurements(connection, known, question)
+    return answer_from(question, found, known.vocabulary.devices, known.notes, site)
 
 
 def _candidates(lines: list[Timeline], scope: Scope) -> list[Reference]:

@@ -10,7 +10,10 @@ from pydantic import ValidationError
 
 from dtypematrix import __version__
 from dtypematrix.cli import admin
+from dtypematrix.cli.blind_spots import find_blind_spots
 from dtypematrix.cli.diff import compare_sides
+from dtypematrix.cli.explain import explain_log
+from dtypematrix.cli.offline import pull
 from dtypematrix.cli.query import query
 from dtypematrix.cli.terminal import complain
 from dtypematrix.cli.upload import upload
@@ -38,6 +41,9 @@ def build() -> typer.Typer:
     app.command()(query)
     app.command()(upload)
     app.command("diff")(compare_sides)
+    app.command()(pull)
+    app.command("explain")(explain_log)
+    app.command("blind-spots")(find_blind_spots)
     app.command()(admin.retract)
     app.command()(admin.restore)
     app.add_typer(admin.note, name="note")

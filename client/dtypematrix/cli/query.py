@@ -1,12 +1,16 @@
 """dtypematrix query"""
 
-from importlib.metadata import entry_points
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from dtypematrix.answers import Answer, answer_from
+from dtypematrix.cli.offline import SnapshotFile
 from dtypematrix.cli.terminal import STYLES, err, out, plain
 from dtypematrix.client import Client
 from dtypematrix.errors import BadName, Unavailable
@@ -14,10 +18,14 @@ from dtypematrix.fleet import ProbeRequest
 from dtypematrix.names.frameworks import resolve_framework
 from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import clean
-from dtypematrix.questions import Question, Scope
+from dtypematrix.questions import Question, Scope, understand
 from dtypematrix.report import Environment
+from dtypematrix.snapshot import Snapshot
+from dtypematrix.testing.cache import Cache
+from dtypematrix.testing.machine import devices_of
 
-_EXIT_CODES = {True: 0, False: 1, None: 3}
+Ask = Callable[[ProbeRequest], Answer]
+
 _LIVE_WAIT_SECONDS = 10
 
 
@@ -32,22 +40,31 @@ def _ask_live(client: Client, request: ProbeRequest) -> Answer:
     return probe.answer
 
 
-def _ask(client: Client, request: ProbeRequest, live: bool) -> Answer:
-    return _ask_live(client, request) if live else client.support(**request.model_dump())
-
-
-def _ask_about_this_machine(client: Client, request: ProbeRequest, live: bool) -> Answer:
-    (entry,) = entry_points(group="dtypematrix.local", name="environment")
+def _about_this_machine(ask: Ask, request: ProbeRequest) -> Answer:
     framework = resolve_framework(request.framework or framework_of_op(request.op or "") or "torch")
-    local: Environment = entry.load()(framework)
+    local = _best_device(framework)
     request = request.model_copy(update={"device": local.device.model, "version": request.version or local.version})
     try:
-        return _ask(client, request, live)
+        return ask(request)
     except BadName:
         # A model that the server has never heard of is no typo. If another name was one, this raises again.
-        wider = _ask(client, request.model_copy(update={"device": local.backend}), live=False)
+        wider = ask(request.model_copy(update={"device": local.backend}))
         scope = Scope(wider.framework, wider.version, local.device.model, wider.mode)
-        return answer_from(Question(wider.op, wider.dtype, scope, wider.case), [], site=client.url)
+        return answer_from(Question(wider.op, wider.dtype, scope, wider.case), [], site=wider.url.partition("/ui/")[0])
+
+
+@cache
+def _best_device(framework: str) -> Environment:
+    return devices_of(framework, Cache())[0].environment
+
+
+def _asker(client: Client, live: bool, snapshot: Path | None) -> Ask:
+    if live:
+        return partial(_ask_live, client)
+    if snapshot is None:
+        return lambda request: client.support(**request.model_dump())
+    loaded = Snapshot.read(snapshot)
+    return lambda request: loaded.answer(understand(loaded.vocabulary, **request.model_dump()))
 
 
 def _show(answer: Answer) -> None:
@@ -82,23 +99,29 @@ def query(
     mode: Annotated[str, typer.Option(help="forward, backward or compile.")] = "forward",
     case: Annotated[str | None, typer.Option(help="Ask about one case of the cell.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Have a worker measure it now. Needs the probe scope.")] = False,
+    snapshot: SnapshotFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON.")] = False,
     action: Annotated[bool, typer.Option("--action", help="Print run, skip or xfail, and exit 0.")] = False,
 ) -> None:
-    """Ask the server about one cell.
+    """Ask about a cell, or with commas about many: mul,add float16,bfloat16 cpu.
 
-    Exits 0 if supported, 1 if not, 2 for a bad question, 3 if unknown, and 4 if it could not ask.
+    Exits 0 if all are supported, 1 if any is not, 2 for a bad question, 3 if unknown, and 4 if it could not ask.
     """
-    request = ProbeRequest(
-        op=op, dtype=dtype, device=device, framework=framework, version=version, mode=mode, case=case
-    )
+    answers = []
     with Client() as client:
-        answer = (_ask_about_this_machine if clean(device) == "local" else _ask)(client, request, live)
-    if action:
-        print(answer.action)
-        return
-    if as_json:
-        print(answer.model_dump_json(indent=2))
-    else:
-        _show(answer)
-    raise typer.Exit(_EXIT_CODES[answer.supported])
+        ask = _asker(client, live, snapshot)
+        for names in product(*(each.strip(", ").split(",") for each in (op, dtype, device))):
+            cell = dict(zip(("op", "dtype", "device"), names, strict=True))
+            request = ProbeRequest(**cell, framework=framework, version=version, mode=mode, case=case)
+            answers.append(_about_this_machine(ask, request) if clean(names[2]) == "local" else ask(request))
+    for answer in answers:
+        if as_json and not action:
+            print(answer.model_dump_json(indent=2 if len(answers) == 1 else None))
+        elif len(answers) > 1:
+            print(answer.op, answer.dtype, answer.device, answer.action if action else answer.status, sep="\t")
+        elif action:
+            print(answer.action)
+        else:
+            _show(answer)
+    verdicts = {answer.supported for answer in answers}
+    raise typer.Exit(0 if action else 1 if False in verdicts else 3 if None in verdicts else 0)

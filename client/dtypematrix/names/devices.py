@@ -78,7 +78,7 @@ class DeviceNames:
         for device, raw_name in reported:
             devices.setdefault(device.model, device)
             self._models_by_raw_name.setdefault(clean(raw_name), set()).add(device.model)
-        self._by_model = devices
+        self.reported, self._by_model = set(reported), devices
         self.devices = list(devices.values())
         every = [*self.devices, *(device for device, _ in reported)]
         self._spellings = {fold(name): name for device in every for name in device.selectors} | _NICKNAMES

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
+from pathlib import Path
 
 from dtypematrix.names.spelling import among, clean, fold, new_name, spelling_table, split_prefix
 
@@ -108,6 +110,19 @@ def _builtin(library: str | None, name: str) -> str | None:
 def core_op(text: str) -> str | None:
     """The core op that a name or a kernel's name stands for."""
     return _builtin(*_bare(text))
+
+
+def kernel_stems(kernel: str) -> list[str]:
+    """The ops that a kernel's name may stand for, likeliest first: clamp_min_scalar_cpu gives clamp_min, then clamp."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=CUDA)(?=K)", "_", kernel) if "::" not in kernel else kernel
+    words = re.sub(r"(?i)_?backward|_grad\b", "", name).split("_")
+    return [kernel, *("_".join(words[:count]) for count in range(len(words), 0, -1) if any(words[:count]))][:12]
+
+
+@cache
+def catalogue_names() -> frozenset[str]:
+    """The full suite's ops in the shipped reports, by which a typo is told from a real name without asking."""
+    return frozenset(Path(__file__).with_name("catalogue_ops.txt").read_text("utf-8").split())
 
 
 def canonical_op(text: str) -> str:

@@ -1,0 +1,90 @@
+"""Switching off every kind of skip, in the audit's own process."""
+
+import ast
+import builtins
+import functools
+import re
+import sys
+import sysconfig
+import unittest
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+import pytest
+
+_HOOK = "__dtypematrix_must_skip__"
+_MENTIONS_A_SKIP = re.compile(rb"SkipTest|skipTest|\bskip[.(]")
+_SKIPS = re.compile(r"(^|\.)(SkipTest|skip\.Exception|skipTest)$|^pytest\.skip$")
+# They raise these exceptions to report a skip, not to decide on one.
+_LEFT_ALONE = ("unittest", "_pytest", "pytest", "pluggy", "dtypematrix", "hypothesis")
+
+
+def is_a_skip(statement: ast.AST) -> bool:
+    target = (
+        statement.exc
+        if isinstance(statement, ast.Raise)
+        else statement.value
+        if isinstance(statement, ast.Expr)
+        else None
+    )
+    if isinstance(target, ast.Call):
+        target = target.func
+    elif not isinstance(statement, ast.Raise):
+        return False
+    return target is not None and bool(_SKIPS.search(ast.unparse(target)))
+
+
+class _Guard(ast.NodeTransformer):
+    """Makes each skip conditional on the hook. An `if` that only skips takes its `else` instead."""
+
+    def visit(self, node: ast.AST) -> Any:
+        asked = ast.Call(ast.Name(_HOOK, ast.Load()), [], [])
+        if isinstance(node, ast.If) and len(node.body) == 1 and is_a_skip(node.body[0]):
+            node.test = ast.copy_location(ast.BoolOp(ast.And(), [node.test, asked]), node.test)
+            node.orelse = [self.visit(each) for each in node.orelse]
+            return node
+        if isinstance(node, ast.stmt) and is_a_skip(node):
+            return ast.copy_location(ast.If(asked, [node], []), node)
+        return self.generic_visit(node)
+
+
+def switch_off_skips(on_bypass: Callable[[], None]) -> None:
+    """Marks are left to the caller, who has the collected tests."""
+
+    def must_skip() -> bool:
+        # A skip inside `except` says that the test's real work has just failed.
+        if isinstance(sys.exception(), Exception):
+            return True
+        on_bypass()
+        return False
+
+    def optional(skip: Callable[..., Any]) -> Any:
+        return functools.wraps(skip)(lambda *args, **kwargs: skip(*args, **kwargs) if must_skip() else None)
+
+    def no_decoration(*args: Any, **_: Any) -> Any:
+        return args[0] if len(args) == 1 and callable(args[0]) else lambda test: test
+
+    get_code, standard_library = SourceFileLoader.get_code, sysconfig.get_path("stdlib")
+
+    def get_guarded_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        path = loader.path
+        is_standard = path.startswith(standard_library) and "site-packages" not in path
+        if not is_standard and name.partition(".")[0] not in _LEFT_ALONE:
+            source = loader.get_data(path)
+            if _MENTIONS_A_SKIP.search(source):
+                tree = ast.fix_missing_locations(_Guard().visit(ast.parse(source, path)))
+                code: CodeType = compile(tree, path, "exec", dont_inherit=True)
+                return code
+        return get_code(loader, name)
+
+    skip, patch = optional(pytest.skip), pytest.MonkeyPatch()
+    skip.Exception = pytest.skip.Exception
+    patch.setattr(builtins, _HOOK, must_skip, raising=False)
+    patch.setattr(SourceFileLoader, "get_code", get_guarded_code)
+    patch.setattr(pytest, "skip", skip)
+    patch.setattr(unittest.TestCase, "skipTest", optional(unittest.TestCase.skipTest))
+    for name in ("skip", "skipIf", "skipUnless"):
+        patch.setattr(unittest, name, no_decoration)
+        patch.setattr(unittest.case, name, no_decoration)

@@ -1,0 +1,51 @@
+"""dtypematrix pull, and the choice between a snapshot and the server."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dtypematrix.cli.terminal import out as terminal
+from dtypematrix.cli.terminal import plain
+from dtypematrix.client import Client
+from dtypematrix.errors import BadInput
+from dtypematrix.snapshot import Snapshot
+
+SnapshotFile = Annotated[
+    Path | None, typer.Option(envvar="DTYPEMATRIX_SNAPSHOT", help="Answer from this file, without a server.")
+]
+Only = Annotated[list[str] | None, typer.Option(help="Only these. Repeatable.")]
+
+
+def snapshot_from(path: Path | None, **filters: list[str]) -> Snapshot:
+    if path is not None:
+        return Snapshot.read(path)
+    with Client(timeout=60) as client:
+        return Snapshot.parse(client.snapshot(filters).content)
+
+
+def pull(
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The file to write.")],
+    framework: Only = None,
+    version: Only = None,
+    device: Only = None,
+    op: Only = None,
+    dtype: Only = None,
+    mode: Only = None,
+) -> None:
+    """Write a snapshot of the server's answers, to commit or to carry to a machine without a network."""
+    asked = {"framework": framework, "version": version, "device": device, "op": op, "dtype": dtype, "mode": mode}
+    filters = {name: ",".join(values).split(",") for name, values in asked.items() if values}
+    with Client(timeout=120) as client:
+        data = client.snapshot(filters).content
+    count = sum(len(run.results) for run in Snapshot.parse(data, "The server's reply").document.runs)
+    try:
+        # An interrupted pull must not spoil the file that is there.
+        with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+            Path(folder, "new").write_bytes(data)
+            os.replace(Path(folder, "new"), out)
+    except OSError as error:
+        raise BadInput(f"Cannot write {out}: {error.strerror}.") from None
+    terminal.print(plain(f"Wrote {count:,} results to {out}."))

@@ -1,0 +1,131 @@
+"""Snapshots: each environment's latest results in a file, from which questions are answered as the server would."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from dtypematrix.answers import Answer, answer_from
+from dtypematrix.errors import BadInput
+from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.names.devices import Device, DeviceNames
+from dtypematrix.notes import Note
+from dtypematrix.questions import Question, Vocabulary
+from dtypematrix.report import Result, field_errors, summarise
+
+FORMAT = 1
+
+_ORIGIN = TypeAdapter(Origin)
+
+
+class Names(BaseModel):
+    """Those that reports had brought."""
+
+    ops: list[str]
+    dtypes: list[str]
+    frameworks: list[str]
+    devices: list[tuple[Device, str]]
+
+
+class RunResults(BaseModel):
+    origin: Origin
+    # By "op dtype mode". Each is checked when it is asked for, since a test run asks for few of them.
+    results: dict[str, Any]
+
+
+class Document(BaseModel):
+    snapshot_format: int
+    site: str
+    names: Names
+    notes: list[Note]
+    runs: list[RunResults]
+
+
+def key_of(op: str, dtype: str, mode: str) -> str:
+    return f"{op} {dtype} {mode}"
+
+
+def render(site: str, names: Names, notes: Sequence[Note], runs: Iterable[tuple[Origin, Mapping[str, str]]]) -> bytes:
+    """Sorted, with a line for each name and each result, so that a change shows as just that in a diff.
+
+    Each run comes with the JSON of its results.
+    """
+
+    def block(opening: str, lines: Iterable[str], closing: str) -> str:
+        return "\n".join([opening, ",\n".join(lines), closing])
+
+    def listed(items: Iterable[object]) -> str:
+        return block("[", (json.dumps(each, sort_keys=True) for each in items), "]")
+
+    def run(origin: Origin, results: Mapping[str, str]) -> str:
+        header = json.dumps(_ORIGIN.dump_python(origin, mode="json"), sort_keys=True)
+        return block(
+            f'{{"origin": {header}, "results": {{', (f"{json.dumps(k)}: {results[k]}" for k in sorted(results)), "}}"
+        )
+
+    def place(pair: tuple[Origin, object]) -> tuple[object, ...]:
+        origin = pair[0]
+        return origin.framework, origin.device, origin.order[0], origin.environment, origin.order
+
+    fields = {
+        "snapshot_format": str(FORMAT),
+        "site": json.dumps(site),
+        "names": block("{", (f'"{kind}": {listed(each)}' for kind, each in names.model_dump(mode="json").items()), "}"),
+        "notes": listed(note.model_dump() for note in notes),
+        "runs": block("[", (run(*each) for each in sorted(runs, key=place)), "]"),
+    }
+    return (block("{", (f'"{name}": {text}' for name, text in fields.items()), "}") + "\n").encode()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    document: Document
+    vocabulary: Vocabulary
+    _by_cell: Mapping[str, list[tuple[Origin, Any]]]
+
+    @classmethod
+    def parse(cls, data: bytes, name: str = "The snapshot") -> Self:
+        try:
+            raw = json.loads(data)
+            if isinstance(raw, dict) and isinstance(number := raw.get("snapshot_format"), int) and number > FORMAT:
+                raise BadInput(f"it has format {number}, and this release reads {FORMAT}; upgrade dtypematrix")
+            document = Document.model_validate(raw)
+        except ValidationError as error:
+            raise BadInput(f"{name} is not a snapshot: {summarise(field_errors(error.errors()))}") from None
+        except (ValueError, RecursionError) as error:
+            raise BadInput(f"{name} cannot be read as a snapshot: {error}") from None
+        by_cell = defaultdict(list)
+        for run in document.runs:
+            for key, result in run.results.items():
+                by_cell[key].append((run.origin, result))
+        names = document.names
+        vocabulary = Vocabulary(set(names.ops), set(names.dtypes), set(names.frameworks), DeviceNames(names.devices))
+        return cls(document, vocabulary, by_cell)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.parse(path.expanduser().read_bytes(), str(path))
+        except OSError as error:
+            raise BadInput(f"Cannot read the snapshot {path}: {error.strerror}.") from None
+
+    def measurements(self, question: Question) -> list[Measurement]:
+        found = self._by_cell.get(key_of(question.op, question.dtype, question.scope.mode), ())
+        try:
+            return [
+                Measurement(origin, Result.from_stored(json.dumps(result)))
+                for origin, result in found
+                if origin.framework == question.scope.framework
+            ]
+        except ValidationError as error:
+            raise BadInput(f"A result in the snapshot is damaged: {summarise(field_errors(error.errors()))}") from None
+
+    def answer(self, question: Question) -> Answer:
+        document = self.document
+        return answer_from(
+            question, self.measurements(question), self.vocabulary.devices, document.notes, document.site
+        )

@@ -1,0 +1,1 @@
+"""Asking from inside a test suite: supports, requires and require."""

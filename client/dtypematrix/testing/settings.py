@@ -1,0 +1,33 @@
+"""Where a test suite's answers come from."""
+
+import re
+from pathlib import Path
+
+from pydantic_settings import BaseSettings
+
+from dtypematrix.errors import BadName
+from dtypematrix.settings import ENVIRONMENT
+
+SOURCES = ("snapshot", "server", "probe")
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text)
+
+
+class TestingSettings(BaseSettings):
+    model_config = ENVIRONMENT
+
+    snapshot: Path | None = None
+    # Unlike the commands, a test run asks no server unless it is told of one.
+    url: str | None = None
+    sources: str = ",".join(SOURCES)
+    framework: str | None = None
+    dtype_names: str = "dtype"
+    device_names: str = "device,device_type"
+
+    def uses(self, source: str) -> bool:
+        chosen = words(self.sources.lower())
+        if mistyped := set(chosen) - {*SOURCES, "none"}:
+            raise BadName(f"Unknown source {mistyped.pop()!r}. Choose from {', '.join(SOURCES)}, or none.", SOURCES)
+        return source in chosen

@@ -1,0 +1,87 @@
+import difflib
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dtypematrix.errors import BadName
+from dtypematrix.questions import understand
+from dtypematrix.snapshot import Snapshot
+from support import CPU, H100, H200, report, result, run
+
+OPS = ["mul", "mylib.op"]
+UNLISTED = {"backend": "cuda", "device_name": "NVIDIA Z900", "arch": "sm90"}
+RESULTS = st.fixed_dictionaries(
+    {"status": st.sampled_from(["supported", "partial", "crash", "unknown"])},
+    optional={
+        "cases": st.just([{"name": "a", "status": "crash"}]),
+        "traits": st.sampled_from([{"t": "1"}, {"t": "2"}]),
+    },
+)
+REPORTS = st.builds(
+    lambda cells, **where: report(*(result(op=op, **each) for op, each in cells.items()), **where),
+    st.dictionaries(st.sampled_from(OPS), RESULTS),
+    version=st.sampled_from(["2.8.0", "2.8.1+cpu", "2.10.0", "2.11.0.dev1"]),
+    day=st.integers(1, 28),
+    on=st.sampled_from([CPU, H100, H200, UNLISTED]),
+    framework=st.sampled_from(["torch", "torch", "jax"]),
+    variant=st.sampled_from([{}, {"toolkit": "12"}]),
+)
+QUESTIONS = st.fixed_dictionaries(
+    {
+        "op": st.sampled_from([*OPS, "jnp.multiply", "mylib.opp"]),
+        "dtype": st.sampled_from(["half", "half", "int8", "fp8"]),
+    },
+    optional={
+        "device": st.sampled_from(["cpu", "AMD EPYC", "cuda", "sm90", "h100", "z900", "b200"]),
+        "version": st.sampled_from(["2.8", "2.8.0", "2.9.0", "2.11.0.dev1"]),
+        "case": st.sampled_from(["A", "b"]),
+    },
+)
+
+
+def test_a_snapshot_answers_exactly_as_the_server_does(server):
+    server.post("/notes", server.token("admin"), json={"text": "n", "url": "https://example.org", "device": "h100"})
+
+    @settings(max_examples=30)
+    @given(st.lists(REPORTS, max_size=2), st.lists(QUESTIONS, min_size=6, max_size=6))
+    def check(reports, questions):
+        server.store(*reports)
+        snapshot = Snapshot.parse(server.http.get("/snapshot").content)
+        for question in questions:
+            online = server.http.get("/support", params=question).json()
+            try:
+                assert snapshot.answer(understand(snapshot.vocabulary, **question)).model_dump(mode="json") == online
+            except BadName as error:
+                assert (str(error), error.choices) == (online["detail"], online["choices"])  # noqa: PT017
+
+    check()
+
+
+def test_a_nightly_changes_only_its_header_and_the_cells_that_changed(lite):
+    results = [result(op=f"op{i}") for i in range(50)]
+    lite.store(report(*results), report(*results, on=H100))
+    before = lite.http.get("/snapshot")
+    assert lite.http.get("/snapshot", headers={"If-None-Match": before.headers["etag"]}).status_code == 304
+    lite.store(report(*results[:0:-1], result("crash", "op0"), day=2))
+    after = lite.http.get("/snapshot", headers={"If-None-Match": before.headers["etag"]})
+    added = [line for line in difflib.ndiff(before.text.splitlines(), after.text.splitlines()) if line[0] == "+"]
+    assert [line.split('"')[1] for line in added] == ["origin", "op0 float16 forward"]
+
+
+def test_pull_filters_and_query_asks_many_cells_offline(lite, tmp_path):
+    lite.store(report(result(), result("unsupported", "add")), report(result(), on=H100))
+    path = tmp_path / "support.json"
+    assert run("pull", "--out", path, "--device", "cpu", env=lite.env).stdout.startswith("Wrote 2 results")
+    assert run("pull", "--out", path, "--op", "mull", env=lite.env).returncode == 2
+    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    done = run("query", "mul, add", "half", "cpu,h100", "--snapshot", path)
+    assert [line.split("\t")[::3] for line in done.stdout.splitlines()] == [
+        ["mul", "supported"],
+        ["mul", "unknown"],
+        ["add", "unsupported"],
+        ["add", "unknown"],
+    ]
+    assert done.returncode == 1
+    path.write_text(json.dumps({"snapshot_format": 2}))
+    assert "upgrade dtypematrix" in run("query", "mul", "half", "cpu", env={"DTYPEMATRIX_SNAPSHOT": str(path)}).stderr
