@@ -95,7 +95,7 @@ def _respond(request: Request, error: Exception) -> Response:
     status, detail, extensions = _explain(error)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **extensions)
     if is_page(request):
-        return render(request, "problem.html", status=status, problem=problem)
+        return render(request, "problem.html", status, problem=problem)
     headers = {"Retry-After": "1"} if status == 503 else getattr(error, "headers", None)
     return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 

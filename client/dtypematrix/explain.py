@@ -142,6 +142,14 @@ def sightings(text: str) -> list[Sighting]:
     return list(islice(each_one(), MAX_FINDINGS))
 
 
+def condensed(found: Sequence[Sighting]) -> str:
+    """A short text in which the same is found."""
+    lines = []
+    for each in found:
+        lines += [f"{call}(" for call in reversed(each.ops) if _CALL.fullmatch(f"{call}(")] + [each.message]
+    return "\n".join(lines)
+
+
 def question_for(sighting: Sighting, names: Vocabulary) -> tuple[str | None, str | None]:
     """The canonical op and dtype, as far as they can be told."""
     op = dtype = None

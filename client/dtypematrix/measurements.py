@@ -75,6 +75,8 @@ def deciding(measurements: Iterable[Measurement], scope: Scope) -> list[Measurem
     """
     matching = [each for each in measurements if each.origin.is_in(scope)]
     candidates = known(matching) or matching
+    if len(candidates) <= 1:
+        return candidates
     version = newest(each.version for each in candidates)
     return sorted((each for each in candidates if each.version == version), key=lambda m: m.origin.order, reverse=True)
 

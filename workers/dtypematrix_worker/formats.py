@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from gfloat import Domain, FormatInfo, decode_ndarray, encode_ndarray, formats, round_ndarray
+from gfloat import FormatInfo, decode_ndarray, encode_ndarray, round_ndarray
 from numpy.typing import ArrayLike, NDArray
+
+from dtypematrix.layouts import FLOAT_LAYOUTS, float_layout
 
 Array = NDArray[Any]
 
@@ -123,7 +125,7 @@ class Format:
         info = self._layout
         # It is signed, and has one more exponent bit.
         bits = info.k + 1 + (not self.signed)
-        return _float_layout(self.name, bits, info.precision, info.bias, subnormals=info.has_subnormals)
+        return float_layout(self.name, bits, info.precision, info.bias, subnormals=info.has_subnormals)
 
     def round(self, values: ArrayLike) -> Array:
         """Integers wrap. Floats go to the nearest, ties to even, and overflow to inf even without one."""
@@ -173,54 +175,15 @@ def _from_parts(real: Array, imag: Array) -> Array:
     return whole
 
 
-def _float_layout(
-    name: str,
-    bits: int,
-    precision: int,
-    bias: int,
-    *,
-    special: Literal["ieee", "fnuz", "fnu"] = "ieee",
-    subnormals: bool = True,
-) -> FormatInfo:
-    return FormatInfo(
-        name=name,
-        k=bits,
-        precision=precision,
-        bias=bias,
-        is_signed=special != "fnu",
-        domain=Domain.Extended if special == "ieee" else Domain.Finite,
-        has_nz=special == "ieee",
-        num_high_nans={"ieee": 2 ** (precision - 1) - 1, "fnuz": 0, "fnu": 1}[special],
-        has_subnormals=subnormals,
-        is_twos_complement=False,
-    )
-
-
-_FLOATS = {
-    "float64": formats.format_info_binary64,
-    "float32": formats.format_info_binary32,
-    "float16": formats.format_info_binary16,
-    "bfloat16": formats.format_info_bfloat16,
-    "float8_e4m3fn": formats.format_info_ocp_e4m3,
-    "float8_e5m2": formats.format_info_ocp_e5m2,
-    "float8_e4m3fnuz": _float_layout("e4m3fnuz", 8, 4, 8, special="fnuz"),
-    "float8_e5m2fnuz": _float_layout("e5m2fnuz", 8, 3, 16, special="fnuz"),
-    "float8_e8m0fnu": formats.format_info_ocp_e8m0,
-    "float8_e4m3": _float_layout("e4m3", 8, 4, 7),
-    "float8_e3m4": _float_layout("e3m4", 8, 5, 3),
-    "float8_e4m3b11fnuz": _float_layout("e4m3b11fnuz", 8, 4, 11, special="fnuz"),
-    "float8_e5m3fnu": _float_layout("e5m3fnu", 8, 4, 15, special="fnu"),
-    "float6_e2m3fn": formats.format_info_ocp_e2m3,
-    "float6_e3m2fn": formats.format_info_ocp_e3m2,
-    "float4_e2m1fn": formats.format_info_ocp_e2m1,
-}
-
 FORMATS: dict[str, Format] = {
     each.name: each
     for each in [
-        *(Format(name, "float", info.k, info.is_signed, info) for name, info in _FLOATS.items()),
-        Format("float4_e2m1fn_x2", "float", 4, info=formats.format_info_ocp_e2m1, packed=True),
-        *(Format(f"complex{2 * bits}", "complex", 2 * bits, info=_FLOATS[f"float{bits}"]) for bits in (64, 32, 16)),
+        *(Format(name, "float", info.k, info.is_signed, info) for name, info in FLOAT_LAYOUTS.items()),
+        Format("float4_e2m1fn_x2", "float", 4, info=FLOAT_LAYOUTS["float4_e2m1fn"], packed=True),
+        *(
+            Format(f"complex{2 * bits}", "complex", 2 * bits, info=FLOAT_LAYOUTS[f"float{bits}"])
+            for bits in (64, 32, 16)
+        ),
         *(Format(f"int{bits}", "int", bits) for bits in (64, 32, 16, 8, 4)),
         *(Format(f"uint{bits}", "int", bits, signed=False) for bits in (64, 32, 16, 8, 4)),
         Format("bool", "bool", 1, signed=False),

@@ -118,9 +118,11 @@ def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, st
     return {id: body for chunk in chunks for id, body in connection.execute(query.where(results.c.id.in_(chunk))).all()}
 
 
-def fetched(connection: Connection, references: dict[CellKey, list[Reference]]) -> dict[CellKey, list[Measurement]]:
+def fetched(
+    connection: Connection, references: dict[CellKey, list[Reference]], kind: type[Result] = Result
+) -> dict[CellKey, list[Measurement]]:
     bodies = bodies_of(connection, {each.result_id for of_cell in references.values() for each in of_cell})
-    by_id = {result_id: Result.from_stored(body) for result_id, body in bodies.items()}
+    by_id = {result_id: kind.from_stored(body) for result_id, body in bodies.items()}
     return {key: [Measurement(r.origin, by_id[r.result_id]) for r in of_cell] for key, of_cell in references.items()}
 
 

@@ -8,37 +8,47 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtypematrix.statuses import MEANINGS
 
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; "
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
 }
 
 
-def _query(**parameters: str | None) -> str:
-    return urlencode({name: value for name, value in parameters.items() if value})
+def query(**parameters: object) -> str:
+    return urlencode({name: value for name, value in parameters.items() if value}, doseq=True)
 
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("dtypematrix_server.dashboard"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"meanings": MEANINGS, "query": _query}
+templates.globals |= {"meanings": MEANINGS, "query": query}
+templates.filters["moment"] = lambda time: time.strftime("%Y-%m-%d %H:%M UTC")
+templates.filters["grouped"] = "{:,}".format
 
 
-def _root(request: Request) -> str:
+def root_of(request: Request) -> str:
+    """The path prefix, if the server is behind a proxy that adds one."""
     return request.base_url.path.rstrip("/")
 
 
 def is_page(request: Request) -> bool:
-    path = request.url.path.removeprefix(_root(request))
+    path = request.url.path.removeprefix(root_of(request))
     return path == "/" or path.startswith("/ui/")
 
 
-def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(root=_root(request), **context), status, _HEADERS)
+def render(request: Request, template: str, status: int = 200, /, **context: object) -> HTMLResponse:
+    shared = {
+        "root": root_of(request),
+        "page": template.removesuffix(".html"),
+        "parameters": request.url.query,
+        "q": "",
+    }
+    return HTMLResponse(templates.get_template(template).render(shared | context), status, HEADERS)

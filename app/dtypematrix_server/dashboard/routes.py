@@ -1,42 +1,231 @@
+from itertools import islice, product
 from typing import Annotated
+from urllib.parse import parse_qs
 
-from fastapi import APIRouter, Depends, Request
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from dtypematrix.answers import Answer
-from dtypematrix.names.dtypes import DTYPES
-from dtypematrix.names.ops import CORE_OPS
+from dtypematrix.explain import MAX_BYTES as MAX_LOG_BYTES
+from dtypematrix.explain import condensed, sightings
+from dtypematrix.measurements import known as known_ones
+from dtypematrix.names.dtypes import DTYPE_FAMILIES, resolve_dtype
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.dashboard.rendering import render
-from dtypematrix_server.dependencies import Everything
-from dtypematrix_server.support.matrix import Matrix
-from dtypematrix_server.support.routes import get_support, matrix_asked_for
+from dtypematrix.questions import Question, Scope, understand, understand_scope
+from dtypematrix_server.bodies import read_body
+from dtypematrix_server.catalogue.service import Known
+from dtypematrix_server.dashboard import cell, releases, search
+from dtypematrix_server.dashboard.dtype import describe
+from dtypematrix_server.dashboard.grid import Grid
+from dtypematrix_server.dashboard.rendering import HEADERS, query, render, root_of, templates
+from dtypematrix_server.dependencies import Everything, Reading, Site, TheDispatcher
+from dtypematrix_server.history.routes import changes_asked_for, get_diff
+from dtypematrix_server.history.service import environment_names
+from dtypematrix_server.paging import Paging
+from dtypematrix_server.probes.queue import as_probe
+from dtypematrix_server.problems import documented
+from dtypematrix_server.runs.service import page_of_runs
+from dtypematrix_server.support.matrix import Columns
+from dtypematrix_server.support.routes import (
+    DtypeNames,
+    NamePart,
+    OpNames,
+    StatusFilter,
+    explanation_of,
+    get_support,
+    matrix_asked_for,
+)
+from dtypematrix_server.support.service import ask, latest_measurements
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
+pages = APIRouter(include_in_schema=False)
+
+Asked = Annotated[Answer, Depends(get_support)]
+Typed = Annotated[str, Query(max_length=60_000)]
+
+_MOST_ANSWERS = 40
+_RELEASES_SHOWN = 12
+_BADGE_COLOURS = {"supported": "#1f7a45", "partial": "#946500", "fallback": "#0b7285", "incorrect": "#c4302b"}
+_BADGE_COLOURS |= {"crash": "#7d2fa8", "varies": "#2457b0", "unsupported": "#59636f", "unknown": "#6b7480"}
 
 
-@router.get("/")
+def _choices(known: Known, framework: str) -> dict[str, list[str]]:
+    """For the forms that choose a scope."""
+    here = [each for each in known.environments if each.framework == framework]
+    return {
+        "frameworks": sorted({"torch", *known.vocabulary.frameworks}, reverse=True),
+        "devices": sorted({name for each in here for name in (each.device, each.backend)}),
+        "versions": [str(each) for each in sorted({public_version(each.version) for each in here}, reverse=True)],
+    }
+
+
+def _redirect(request: Request, path: str, **parameters: object) -> RedirectResponse:
+    return RedirectResponse(f"{root_of(request)}{path}?{query(**parameters)}", 303)
+
+
+@pages.get("/")
 def matrix_page(
-    request: Request, matrix: Annotated[Matrix, Depends(matrix_asked_for)], known: Everything
+    request: Request,
+    read: Reading,
+    known: Everything,
+    op: OpNames = None,
+    dtype: DtypeNames = None,
+    device: str | None = None,
+    framework: str | None = None,
+    version: str | None = None,
+    mode: str | None = None,
+    columns: Columns = "dtypes",
+    name: NamePart = "",
+    status: StatusFilter = "",
 ) -> HTMLResponse:
-    environments = known.environments
-    versions = {public_version(each.version) for each in environments if each.framework == matrix.framework}
+    op, dtype = ([each for each in given or () if each.strip()] for given in (op, dtype))
+    if columns != "dtypes" and not op and not dtype:
+        dtype = ["float16"]  # Every op in every dtype would be twenty thousand rows.
+    matrix = matrix_asked_for(read, op, dtype, device, framework, version, mode, columns)
+    scope = {"framework": matrix.framework, "version": matrix.version, "device": matrix.device, "mode": matrix.mode}
     return render(
         request,
         "matrix.html",
+        **_choices(known, matrix.framework),
         matrix=matrix,
-        cells={(item.op, item.dtype): item for item in matrix.items},
-        op_families=CORE_OPS,
-        dtype_families=DTYPES,
-        frameworks=sorted(known.vocabulary.frameworks),
-        devices=sorted({name for each in environments for name in (each.device, each.backend)}),
-        versions=[str(version) for version in sorted(versions, reverse=True)],
-        shown_versions=sorted({item.version for item in matrix.items if item.version}, key=public_version),
-        shown_devices=sorted({model for item in matrix.items for model in item.measured_on}),
-        parameters=request.url.query,
+        grid=Grid(matrix, root_of(request)),
+        ops=op,
+        dtypes=dtype,
+        all_dtypes=[each for family in DTYPE_FAMILIES.values() for each in family],
+        name=name,
+        status_filter=status,
+        scope=scope,
+        twin=query(**scope, columns=columns, op=op, dtype=dtype, name=name, status=status),
+        newest=max({each.version for each in matrix.items if each.version}, key=public_version, default=""),
+        measured_on=sorted({model for item in matrix.items for model in item.measured_on}),
     )
 
 
-@router.get("/ui/cell")
-def cell_page(request: Request, answer: Annotated[Answer, Depends(get_support)]) -> HTMLResponse:
-    return render(request, "cell.html", answer=answer, parameters=request.url.query)
+@pages.get("/ui/cell")
+def cell_page(request: Request, answer: Asked, read: Reading, site: Site) -> HTMLResponse:
+    question = cell.question_of(answer)
+    with read() as (connection, known):
+        picture = cell.picture(latest_measurements(connection, known, question), question.scope)
+    lines = cell.lines_to_copy(answer, site)
+    return render(request, "cell.html", answer=answer, verdict=cell.verdict(answer), picture=picture, lines=lines)
+
+
+@pages.get("/ui/search")
+def search_page(request: Request, read: Reading, site: Site, q: Typed = "") -> Response:
+    if sightings(q):
+        return render(request, "explain.html", explanation=explanation_of(read, site, q))
+    with read() as (connection, known):
+        typed = search.parse(q, known.vocabulary)
+        ops, dtypes, devices = (typed.found.get(kind, []) for kind in ("op", "dtype", "device"))
+        scope = {kind: typed.one(kind) for kind in ("framework", "version", "mode")}
+        if typed.puzzles:
+            return render(request, "search.html", q=q[:200], puzzles=typed.puzzles, answers=[])
+        if len(dtypes) == 1 and typed.found.keys() == {"dtype"}:
+            return _redirect(request, "/ui/dtype", dtype=dtypes)
+        if not dtypes or (not ops and not devices):
+            return _redirect(request, "/", op=ops, dtype=dtypes, device=typed.one("device"), **scope)
+        cells = islice(product(ops or ["cast"], dtypes, devices or [""]), _MOST_ANSWERS)
+        questions = [understand(known.vocabulary, op=o, dtype=d, device=v, **scope) for o, d, v in cells]
+        if len(questions) == 1:
+            return RedirectResponse(f"{root_of(request)}/ui/cell?{questions[0].query_string()}", 303)
+        answers = [
+            (answer := ask(connection, known, each, root_of(request)), cell.verdict(answer)) for each in questions
+        ]
+    twin = query(op=ops or "cast", dtype=dtypes, device=typed.one("device"), **scope)
+    return render(request, "search.html", q=q, puzzles={}, answers=answers, twin=twin)
+
+
+async def _pasted(request: Request) -> str:
+    return parse_qs((await read_body(request, MAX_LOG_BYTES)).decode(errors="replace")).get("q", [""])[0]
+
+
+@pages.post("/ui/search")
+def search_for_a_long_text(request: Request, text: Annotated[str, Depends(_pasted)]) -> RedirectResponse:
+    """A whole log does not fit in an address, but the lines that matter do."""
+    return _redirect(request, "/ui/search", q=condensed(sightings(text)[:10]) or text[:200])
+
+
+@pages.get("/ui/suggest")
+def suggest(known: Everything, q: Annotated[str, Query(max_length=200)] = "") -> list[str]:
+    return search.suggestions(q, known.vocabulary)
+
+
+@pages.get("/ui/changes")
+def changes_page(
+    request: Request,
+    read: Reading,
+    framework: str | None = None,
+    device: str | None = None,
+    version: str | None = None,
+    kind: str | None = None,
+    mode: str | None = None,
+) -> HTMLResponse:
+    with read() as (connection, known):
+        scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
+        trend = releases.trend(connection, known, Scope(scope.framework, None, scope.device, scope.mode))
+    found = releases.by_release(changes_asked_for(read, kind, **vars(scope)))
+    return render(
+        request,
+        "changes.html",
+        **_choices(known, scope.framework),
+        scope=scope,
+        kind=kind,
+        trend=trend,
+        releases=found[:_RELEASES_SHOWN],
+        older=len(found[_RELEASES_SHOWN:]),
+        twin=query(**vars(scope), kind=kind),
+    )
+
+
+@pages.get("/ui/compare")
+def compare_page(
+    request: Request,
+    read: Reading,
+    known: Everything,
+    base: str = "",
+    head: str = "",
+    kind: str = "",
+    cursor: str | None = None,
+) -> HTMLResponse:
+    names = environment_names(known)
+    base, head = base or next(iter(names[1:]), ""), head or next(iter(names), "")
+    diff = get_diff(read, base, head) if base and head else None
+    chosen = [each for each in diff.items if kind in ("", each.kind)] if diff else []
+    shown = Paging(cursor, 300).page_of(chosen, lambda change: change.id)
+    return render(request, "compare.html", names=names, diff=diff, kind=kind, shown=shown)
+
+
+@pages.get("/ui/dtype")
+def dtype_page(request: Request, read: Reading, dtype: str = "float8_e4m3fn") -> HTMLResponse:
+    with read() as (connection, known):
+        dtype = resolve_dtype(dtype, known.vocabulary.dtypes)
+        questions = [Question("cast", dtype, Scope(each)) for each in sorted(known.vocabulary.frameworks, reverse=True)]
+        casts = [known_ones(latest_measurements(connection, known, each)) for each in questions]
+    newest_first = [m for each in casts for m in sorted(each, key=lambda m: m.origin.order, reverse=True)[:30]]
+    return render(
+        request, "dtype.html", dtype=dtype, about=describe(dtype), casts=newest_first, families=DTYPE_FAMILIES
+    )
+
+
+@pages.get("/ui/fleet")
+def fleet_page(request: Request, dispatcher: TheDispatcher, site: Site, cursor: str | None = None) -> HTMLResponse:
+    with dispatcher.reading() as queue:
+        fleet, runs = queue.fleet(), page_of_runs(queue.connection, Paging(cursor, 25))
+        probes = [as_probe(job, fleet) for job in queue.pending(limit=100)]
+    return render(request, "fleet.html", workers=fleet.workers, probes=probes, runs=runs, site=site)
+
+
+@router.get(
+    "/badge.svg",
+    tags=["answers"],
+    response_class=Response,
+    responses={200: {"content": {"image/svg+xml": {}}}, **documented(422, 503)},
+)
+def get_badge(answer: Asked) -> Response:
+    """The answer to any `/support` question, as a badge."""
+    label = " ".join(filter(None, [answer.op, answer.dtype, answer.device]))
+    svg = templates.get_template("badge.svg").render(label=label, answer=answer, colour=_BADGE_COLOURS[answer.status])
+    return Response(svg, media_type="image/svg+xml", headers={**HEADERS, "Cache-Control": "max-age=300"})
+
+
+router.include_router(pages)

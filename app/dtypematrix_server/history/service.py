@@ -14,7 +14,7 @@ from dtypematrix.names.versions import newest, public_version
 from dtypematrix.questions import Question, Scope, understand_environment
 from dtypematrix.statuses import Status
 from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import CellKey, Timeline, measurements, timelines
+from dtypematrix_server.catalogue.timeline import CellKey, Timeline, fetched, measurements, timelines
 from dtypematrix_server.support.service import candidates_by_cell, only, timelines_of
 
 
@@ -129,7 +129,8 @@ def _agreed(found: list[Measurement], scope: Scope) -> Measurement | None:
 
 def diff_of(connection: Connection, known: Known, base: str, head: str, wanted: Filter) -> Diff:
     def cells_in(scope: Scope) -> tuple[str, Cells]:
-        found = candidates_by_cell(connection, known, scope, only(wanted.ops, wanted.dtypes, wanted.mode))
+        conditions = only(wanted.ops, wanted.dtypes, wanted.mode)
+        found = fetched(connection, candidates_by_cell(connection, known, scope, conditions))
         name = f"{scope.framework}@{scope.version}" + (f"/{scope.device}" if scope.device else "")
         return name, {key: agreed for key, each in found.items() if (agreed := _agreed(each, scope))}
 

@@ -15,10 +15,11 @@ from dtypematrix.names.spelling import clean
 from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand, understand_scope
 from dtypematrix.snapshot import Document
+from dtypematrix.statuses import AnswerStatus
 from dtypematrix_server.bodies import described, read_body
 from dtypematrix_server.dependencies import Reading, Site
 from dtypematrix_server.problems import documented
-from dtypematrix_server.support.matrix import Matrix, as_csv, build_matrix
+from dtypematrix_server.support.matrix import Columns, Matrix, as_csv, build_matrix, narrowed
 from dtypematrix_server.support.service import ask, latest_measurements, resolved
 from dtypematrix_server.support.snapshot import Wanted, snapshot_of
 
@@ -33,6 +34,8 @@ DtypeNames = Annotated[list[str] | None, Query(max_length=1000, description="Onl
 FrameworkName = Annotated[str | None, Query(description="Default: the op's prefix, else torch.")]
 VersionName = Annotated[str | None, Query(description="2.13.0, or a series like 2.8. Default: the newest.")]
 ModeName = Annotated[str | None, Query(description="forward (the default), backward or compile.")]
+NamePart = Annotated[str, Query(max_length=200, description="Only ops whose name holds this.")]
+StatusFilter = Literal[AnswerStatus, "caveat", ""]
 Several = Annotated[list[str] | None, Query(max_length=100, description="Only these.")]
 
 
@@ -75,18 +78,23 @@ def matrix_asked_for(
     framework: FrameworkName = None,
     version: VersionName = None,
     mode: ModeName = None,
+    columns: Annotated[Columns, Query(description="devices or versions gives each cell once for each.")] = "dtypes",
 ) -> Matrix:
     framework = framework or (framework_of_op(op[0]) if op else None)
     with read() as (connection, known):
         scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
-        return build_matrix(connection, known, scope, op or (), dtype or ())
+        return build_matrix(connection, known, scope, op or (), dtype or (), columns)
 
 
 @router.get("/matrix", response_model=Matrix, responses={200: {"content": {"text/csv": {}}}})
 def get_matrix(
-    matrix: Annotated[Matrix, Depends(matrix_asked_for)], format: Literal["json", "csv"] = "json"
+    matrix: Annotated[Matrix, Depends(matrix_asked_for)],
+    name: NamePart = "",
+    status: StatusFilter = "",
+    format: Literal["json", "csv"] = "json",
 ) -> Matrix | Response:
     """Every probed cell that matches, each decided as `/support` would decide it."""
+    matrix = narrowed(matrix, name, status)
     if format == "csv":
         headers = {"Content-Disposition": 'attachment; filename="dtypematrix.csv"'}
         return Response(as_csv(matrix), media_type="text/csv", headers=headers)

@@ -1,5 +1,6 @@
 """Fetching the measurements that the rules in `dtypematrix.answers` need."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection
@@ -8,10 +9,10 @@ from dtypematrix.answers import Answer, answer_from
 from dtypematrix.measurements import Measurement
 from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.ops import resolve_op
-from dtypematrix.names.versions import newest, public_version
+from dtypematrix.names.versions import preference, public_version
 from dtypematrix.questions import Question, Scope, Vocabulary
 from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import CellKey, Reference, Timeline, fetched, measurements, timelines
+from dtypematrix_server.catalogue.timeline import CellKey, Reference, Timeline, measurements, timelines
 from dtypematrix_server.tables import cells
 
 
@@ -48,16 +49,33 @@ def ask(connection: Connection, known: Known, question: Question, site: str) -> 
     return answer_from(question, found, known.vocabulary.devices, known.notes, site)
 
 
-def _candidates(lines: list[Timeline], scope: Scope) -> list[Reference]:
-    """The part of `measurements.deciding` that can be done before any result is fetched."""
-    matching = [each for line in lines for each in line.latest() if each.origin.is_in(scope)]
-    matching = [each for each in matching if each.is_known] or matching
-    version = newest(public_version(each.origin.version) for each in matching)
-    return [each for each in matching if public_version(each.origin.version) == version]
-
-
 def candidates_by_cell(
     connection: Connection, known: Known, scope: Scope, conditions: list[ColumnElement[bool]]
-) -> dict[CellKey, list[Measurement]]:
-    of_cells = timelines(connection, known.series_of(scope.framework, scope.device), *conditions)
-    return fetched(connection, {key: found for key, lines in of_cells.items() if (found := _candidates(lines, scope))})
+) -> dict[CellKey, list[Reference]]:
+    return candidates_among(
+        timelines(connection, known.series_of(scope.framework, scope.device), *conditions), known, scope
+    )
+
+
+def candidates_among(
+    of_cells: dict[CellKey, list[Timeline]], known: Known, scope: Scope
+) -> dict[CellKey, list[Reference]]:
+    """The part of `measurements.deciding` that can be done before any result is fetched."""
+    by_version = defaultdict(list)
+    for each in known.series_of(scope.framework, scope.device):
+        for runs in each.by_environment:
+            if runs[0].origin.is_in(scope):
+                by_version[public_version(runs[0].origin.version)].append((each.id, runs))
+    preferred_first = [by_version[version] for version in sorted(by_version, key=preference, reverse=True)]
+
+    def candidates(lines: dict[int, Timeline]) -> list[Reference]:
+        unknown: list[Reference] = []
+        for environments in preferred_first:
+            found = [each for id, runs in environments if id in lines and (each := lines[id].latest_among(runs))]
+            if any(each.is_known for each in found):
+                return found
+            unknown = unknown or found
+        return unknown
+
+    chosen = ((key, candidates({each.series.id: each for each in lines})) for key, lines in of_cells.items())
+    return {key: found for key, found in chosen if found}

@@ -17,6 +17,10 @@ _PREFIXES = {
 _PLAIN_NAME = re.compile(r"\w[\w.:+\-]*")
 
 
+class Ambiguous(BadName):
+    """Each of the choices is a fair reading."""
+
+
 def clean(text: str) -> str:
     """Lower case, with single spaces, and without the quotes or byte-order mark that pasting brings."""
     if len(text) > MAX_NAME_LENGTH:
@@ -65,7 +69,7 @@ def among(kind: str, typed: str, name: str, known: Collection[str], spellings: M
 
 def ambiguous(kind: str, typed: str, choices: Iterable[str]) -> BadName:
     choices = list(choices)
-    return BadName(f"The {kind} {typed.strip()!r} is ambiguous. Choose one of: {', '.join(choices)}.", choices)
+    return Ambiguous(f"The {kind} {typed.strip()!r} is ambiguous. Choose one of: {', '.join(choices)}.", choices)
 
 
 def mistyped(kind: str, typed: str, name: str, spellings: Mapping[str, str]) -> BadName:

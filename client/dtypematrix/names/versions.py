@@ -45,6 +45,10 @@ def version_matches(version: Version, asked: str | None) -> bool:
     return version == wanted
 
 
+def preference(version: Version) -> tuple[bool, Version]:
+    return not version.is_prerelease, version
+
+
 def newest(versions: Iterable[Version]) -> Version | None:
     """The newest release, or the newest pre-release if there is none."""
-    return max(versions, key=lambda version: (not version.is_prerelease, version), default=None)
+    return max(versions, key=preference, default=None)

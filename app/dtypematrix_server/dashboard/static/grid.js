@@ -1,0 +1,83 @@
+// The matrix: filtering, moving by keyboard, and the reason on hover or focus.
+
+const form = document.getElementById("scope");
+const grid = document.querySelector(".grid");
+const tip = document.getElementById("tip");
+const rows = [...document.querySelectorAll("tr[data-op]")];
+
+function withFilters(address, filters) {
+  const url = new URL(address);
+  for (const [name, value] of Object.entries(filters)) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  return url;
+}
+
+function filter() {
+  const name = form.elements.name.value.trim().toLowerCase();
+  const status = form.elements.status.value;
+  const groups = new Set();
+  for (const row of rows) {
+    const hidden = !row.dataset.op.includes(name) || (status !== "" && !row.dataset.has.split(" ").includes(status));
+    if (row.hidden !== hidden) row.hidden = hidden;
+    if (!hidden) groups.add(row.parentElement);
+  }
+  for (const group of grid.querySelectorAll("tbody")) group.rows[0].hidden = !groups.has(group);
+  grid.querySelector(".nothing").hidden = groups.size > 0;
+  grid.dataset.status = status;
+  history.replaceState(null, "", withFilters(location.href, { name, status }));
+  for (const link of document.querySelectorAll("[data-filtered]")) link.href = withFilters(link.href, { name, status });
+}
+
+let pointedAt = null;
+
+async function showTip(cell) {
+  pointedAt = cell;
+  tip.hidden = true;
+  if (!cell) return;
+  await new Promise((resolve) => setTimeout(resolve, 80));
+  if (pointedAt !== cell) return;
+  const response = await fetch(cell.href.replace("/ui/cell?", "/support?")).catch(() => null);
+  const answer = response?.ok && (await response.json());
+  if (!answer || pointedAt !== cell) return;
+  const line = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+  tip.replaceChildren(
+    line("strong", `${answer.op} in ${answer.dtype}: ${answer.status}${answer.since ? ` since ${answer.since}` : ""}`),
+    line("div", answer.reason ?? ""),
+    ...answer.caveats.slice(0, 3).map((caveat) => line("div", `Caveat, ${caveat.name}: ${(caveat.reason ?? "").split(";")[0]}`)),
+  );
+  tip.hidden = false;
+  const place = cell.getBoundingClientRect();
+  const fitsBelow = place.bottom + tip.offsetHeight + 8 < innerHeight;
+  tip.style.left = `${Math.max(8, Math.min(place.left, innerWidth - tip.offsetWidth - 24))}px`;
+  tip.style.top = `${fitsBelow ? place.bottom + 6 : place.top - tip.offsetHeight - 6}px`;
+}
+
+const cellAt = (target) => target.closest("tbody td a");
+const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0], PageUp: [-20, 0], PageDown: [20, 0] };
+
+function move(event) {
+  if (event.key === "Escape") showTip(null);
+  if (!(event.key in STEPS) || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  const shown = rows.filter((row) => !row.hidden);
+  const from = cellAt(event.target)?.parentElement;
+  const [down, across] = STEPS[event.key];
+  const within = (value, low, high) => Math.max(low, Math.min(value, high));
+  const row = shown[from ? within(shown.indexOf(from.parentElement) + down, 0, shown.length - 1) : 0];
+  row?.cells[from ? within(from.cellIndex + across, 1, row.cells.length - 1) : 1].firstChild.focus();
+}
+
+if (grid) {
+  form.querySelector(".filters").addEventListener("input", filter);
+  grid.addEventListener("keydown", move);
+  for (const name of ["mouseover", "focusin"]) grid.addEventListener(name, (event) => showTip(cellAt(event.target)));
+  for (const name of ["mouseleave", "focusout"]) grid.addEventListener(name, () => showTip(null));
+  if (form.elements.name.value || form.elements.status.value) filter();
+}
+
+// Another framework has other versions and devices.
+form.elements.framework.addEventListener("change", () => {
+  form.elements.version.value = form.elements.device.value = "";
+});
