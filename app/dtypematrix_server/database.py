@@ -1,6 +1,7 @@
 """Connections, transactions and migrations, on SQLite and PostgreSQL."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
@@ -9,7 +10,20 @@ from typing import TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, Table, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Engine,
+    Table,
+    any_,
+    create_engine,
+    event,
+    func,
+    literal,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -103,3 +117,10 @@ def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
 def in_chunks(values: Sequence[_Value], size: int = 5000) -> Iterator[Sequence[_Value]]:
     """Both databases limit the parameters of one statement."""
     return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def is_among(connection: Connection, column: ColumnElement[int], ids: Iterable[int]) -> ColumnElement[bool]:
+    """IN, for any number of ids in one parameter."""
+    if connection.dialect.name == "sqlite":
+        return column.in_(select(func.json_each(json.dumps(sorted(ids))).table_valued("value").c.value))
+    return column == any_(literal(sorted(ids), postgresql.ARRAY(BigInteger)))

@@ -21,7 +21,7 @@ def test_the_status(cell, row):
 def test_the_core_suite_runs_to_its_end_and_names_no_path(measure, version):
     results = measure("torch", version, mode="forward")
     assert results.keys() == {(op, dtype) for op in CORE_OPS.keys() - {"scale"} for dtype in DTYPES}
-    assert {key for key, each in results.items() if each.status == "unknown"} <= {("zeros", "float8_e8m0fnu")}
+    assert [key for key, each in results.items() if each.status == "unknown"] == []
     assert {each.status for (_, dtype), each in results.items() if dtype == "float32"} == {
         "supported",
         "unsupported",

@@ -71,7 +71,7 @@ def proves_little(expected: Expected, observed: Array, fmt: Format, case: Case) 
         return False
     free = unchecked(expected, fmt)
     if free.all():
-        return True
+        return bool(case.tensors)  # To make zeros in a format without one is to make the shape and the dtype.
     if expected.error is None or fmt.is_integral:
         return False
     with np.errstate(all="ignore"):

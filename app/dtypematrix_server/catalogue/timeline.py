@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.report import Result
-from dtypematrix_server.database import in_chunks
+from dtypematrix_server.database import is_among
 from dtypematrix_server.runs.packing import has_bit
 from dtypematrix_server.tables import cells, results, transitions
 
@@ -113,9 +113,8 @@ def timelines(
 
 
 def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, str]:
-    query = select(results.c.id, results.c.body)
-    chunks = in_chunks(sorted(result_ids))
-    return {id: body for chunk in chunks for id, body in connection.execute(query.where(results.c.id.in_(chunk))).all()}
+    query = select(results.c.id, results.c.body).where(is_among(connection, results.c.id, result_ids))
+    return {id: body for id, body in connection.execute(query).all()}
 
 
 def fetched(

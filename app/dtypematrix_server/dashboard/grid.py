@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
-from dtypematrix.names.versions import public_version
+from dtypematrix.names.versions import preference, public_version
 from dtypematrix.statuses import MEANINGS
 from dtypematrix_server.dashboard.rendering import query
 from dtypematrix_server.support.matrix import Matrix, MatrixCell
@@ -36,7 +36,7 @@ class Row:
 
 def family_of(op: str) -> str:
     if op in CORE_OPS:
-        return f"core: {CORE_OPS[op]}"
+        return CORE_OPS[op]
     return namespace if (namespace := op.partition(".")[0]) in _NAMESPACES else "other ops"
 
 
@@ -54,6 +54,10 @@ def _share(cells: Sequence[MatrixCell]) -> int | None:
 class Grid:
     def __init__(self, matrix: Matrix, root: str) -> None:
         self._field = matrix.columns.removesuffix("s")
+        versions = {item.version for item in matrix.items if item.version}
+        self.newest = max(versions, key=lambda each: preference(public_version(each)), default="")
+        # Without a version each cell is its newest known result, which need not be the heading's.
+        self.has_older = len(versions) > 1 and matrix.columns != "versions"
         by_row: dict[tuple[str, str], dict[str, MatrixCell]] = {}
         by_column: dict[str, list[MatrixCell]] = {}
         for item in matrix.items:
@@ -89,6 +93,7 @@ class Grid:
             status = cell.status if cell else "unknown"
             marks = [status, "caveat"] if cell and cell.caveats else [status]
             has.update(marks)
+            marks += ["older"] * bool(self.has_older and cell and cell.version not in (None, self.newest))
             link = (
                 f'<a class="{" ".join(marks)}" tabindex="-1" aria-label="{", ".join(marks)}" href="{address}{ending}">'
             )

@@ -46,7 +46,7 @@ def _title(change: Change) -> str:
     """What changes with one cause have in common, whatever their dtype."""
     reason, is_better = change.reason or "", change.kind == "fix"
     if kernel := re.search(r"\"(\w+)\" not implemented for|Could not run '([\w:.]+)'|of kernel `(\w+)`", reason):
-        return f"The {kernel[kernel.lastindex or 0]} kernel {'gained' if is_better else 'lost'} dtypes"
+        return f"Kernel {kernel[kernel.lastindex or 0]} {'gained' if is_better else 'lost'} dtypes"
     if re.search(r"has no \S+ dtype", reason):
         return f"The {change.dtype} dtype {'arrived' if is_better else 'went'}"
     if "incorrect" in (change.before.status, change.after.status) or change.minor or not reason:

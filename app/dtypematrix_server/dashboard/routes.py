@@ -96,7 +96,6 @@ def matrix_page(
         status_filter=status,
         scope=scope,
         twin=query(**scope, columns=columns, op=op, dtype=dtype, name=name, status=status),
-        newest=max({each.version for each in matrix.items if each.version}, key=public_version, default=""),
         measured_on=sorted({model for item in matrix.items for model in item.measured_on}),
     )
 

@@ -10,11 +10,11 @@ from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import FORMAT, Environment, Report, Result
 from dtypematrix.statuses import Status
-from dtypematrix_server.database import in_chunks
+from dtypematrix_server.catalogue.timeline import bodies_of
 from dtypematrix_server.paging import Page, Paging, bad_cursor
 from dtypematrix_server.problems import NotFound
 from dtypematrix_server.runs.packing import unpack_ids
-from dtypematrix_server.tables import environments, results, runs
+from dtypematrix_server.tables import environments, runs
 
 
 class Run(BaseModel):
@@ -61,10 +61,6 @@ def page_of_runs(connection: Connection, paging: Paging) -> Page[Run]:
 def report_of(connection: Connection, report_id: UUID) -> Report:
     run = get_run(connection, report_id)
     packed = connection.execute(select(runs.c.manifest).filter_by(report_id=run.id)).scalar_one()
-    found = [
-        Result.from_stored(body)
-        for ids in in_chunks(unpack_ids(packed))
-        for body in connection.scalars(select(results.c.body).where(results.c.id.in_(ids)))
-    ]
+    found = list(map(Result.from_stored, bodies_of(connection, unpack_ids(packed)).values()))
     found.sort(key=lambda result: (result.mode, op_order(result.op), dtype_order(result.dtype)))
     return Report(format=FORMAT, id=report_id, finished_at=run.finished_at, environment=run.environment, results=found)

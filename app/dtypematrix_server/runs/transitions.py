@@ -7,7 +7,7 @@ leave a trace.
 from sqlalchemy import Connection, bindparam, delete, select
 
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.database import in_chunks
+from dtypematrix_server.database import is_among
 from dtypematrix_server.runs.packing import unpack_ids
 from dtypematrix_server.tables import environments, results, runs, transitions
 
@@ -16,12 +16,10 @@ Track = tuple[int, bool]
 
 
 def _tracks(connection: Connection, result_ids: list[int]) -> dict[int, Track]:
-    query = select(results.c.id, results.c.cell_id, results.c.status)
-    return {
-        result_id: (cell_id, status != "unknown")
-        for chunk in in_chunks(result_ids)
-        for result_id, cell_id, status in connection.execute(query.where(results.c.id.in_(chunk))).all()
-    }
+    query = select(results.c.id, results.c.cell_id, results.c.status).where(
+        is_among(connection, results.c.id, result_ids)
+    )
+    return {result_id: (cell_id, status != "unknown") for result_id, cell_id, status in connection.execute(query).all()}
 
 
 def update_transitions(connection: Connection, series_id: int, changed_runs: set[int]) -> None:

@@ -172,7 +172,15 @@ class Agent:
 def work(options: Options) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
-    log.addHandler(RichHandler(console=terminal.err, show_path=False, show_level=False, highlighter=NullHighlighter()))
+    log.addHandler(
+        RichHandler(
+            console=terminal.err,
+            log_time_format="%H:%M:%S",
+            show_path=False,
+            show_level=False,
+            highlighter=NullHighlighter(),
+        )
+    )
     log.setLevel(logging.INFO)
     client = Client()
     client.require_token()

@@ -1,0 +1,146 @@
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from support import missing, report, result
+
+PAGES = [
+    "/?op=mul&op=cast&op=layer_norm&op=matrix_exp",
+    "/?columns=versions&op=layer_norm",
+    "/?device=h100",
+    "/ui/cell?op=mul&dtype=float16&device=cpu",
+    "/ui/cell?op=mul&dtype=float8_e4m3fn&device=h100",
+    "/ui/search?q=mul+fp8+h100",
+    "/ui/search?q=mull",
+    "/ui/changes?version=2.13",
+    "/ui/compare",
+    "/ui/dtype?dtype=bf16",
+    "/ui/fleet",
+]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@contextmanager
+def visiting(browser, url, **options):
+    """A page that must log no error and ask no other host."""
+    with browser.new_context(base_url=url, permissions=["clipboard-read", "clipboard-write"], **options) as context:
+        page, trouble = context.new_page(), []
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(str(error)))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:")) or trouble.append(sent.url))
+        yield page
+        assert trouble == []
+
+
+@pytest.fixture
+def page(browser, shipped):
+    with visiting(browser, shipped.url) as opened:
+        yield opened
+
+
+def search(page, text):
+    page.get_by_role("search").locator("input").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_search_understands_words_and_suggests_them(page):
+    page.goto("/ui/fleet")
+    page.keyboard.press("/")
+    page.keyboard.type("mul bfl")
+    expect(page.locator("datalist option").first).to_have_attribute("value", "mul bfloat16")
+    search(page, "mul fp8 h100")
+    page.get_by_role("link", name="mul in float8_e4m3fn", exact=True).click()
+    expect(page.locator("main")).to_contain_text("pytorch/pull/115757")
+    search(page, "does LayerNorm work in Half on cpu 2.1?")
+    expect(page.locator(".sentence")).to_contain_text("layer_norm in float16 is not supported")
+
+
+def test_a_pasted_log_is_explained(page):
+    page.goto("/ui/fleet")
+    log = "noise\n" * 20_000 + "RuntimeError: \"LayerNormKernelImpl\" not implemented for 'Half'\n"
+    page.evaluate("text => navigator.clipboard.writeText(text)", log)
+    page.get_by_role("search").locator("input").focus()
+    page.keyboard.press("ControlOrMeta+V")
+    expect(page.locator(".sentence")).to_contain_text("since 2.4.1")
+    assert len(page.url) < 300
+
+
+def test_filter_then_open_a_cell_by_keyboard_and_copy_a_line(page):
+    page.goto("/?version=2.13.0")
+    shown = page.locator("tr[data-op]:not([hidden])")
+    assert shown.count() > 680
+    page.get_by_label("Op name").fill("MUL")
+    page.locator("select[name=status]").select_option("partial")
+    expect(shown).to_have_count(4)
+    assert "name=mul" in page.get_by_role("link", name="CSV").get_attribute("href")
+    page.reload()
+    expect(shown).to_have_count(4)
+    page.locator(".grid").focus()
+    for _ in range(5):
+        page.keyboard.press("ArrowRight")
+    expect(page.locator("#tip")).to_contain_text("refused: Python scalar")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("mul in float8_e4m3fn")
+    page.get_by_role("button", name="Copy: Repeat it").click()
+    expect(page.get_by_role("button", name="Copy: Repeat it")).to_have_text("Copied")
+    assert (
+        page.evaluate("navigator.clipboard.readText()") == "dtypematrix repro mul float8_e4m3fn --case 'Python scalar'"
+    )
+
+
+def test_compare_two_versions(page):
+    page.goto("/ui/compare")
+    options = page.locator("select[name=base] option").all_inner_texts()
+    for side, version in {"base": "2.4.1", "head": "2.8.0"}.items():
+        page.locator(f"select[name={side}]").select_option(
+            next(each for each in options if f"torch@{version}/x86" in each)
+        )
+    page.get_by_role("button", name="Compare").click()
+    page.get_by_role("link", name="regression").click()
+    expect(page.get_by_role("row", name=re.compile("masked.mean int32"))).to_contain_text("unsupported")
+
+
+def test_a_live_probe_runs_to_its_result_without_a_reload(browser, site):
+    site.http.post("/runs", json=report(result(op="add")))
+    with visiting(browser, site.env["DTYPEMATRIX_URL"]) as page:
+        page.goto("/ui/cell?op=mul&dtype=e4m3fn&device=cpu")
+        page.evaluate("window.unreloaded = true")
+        page.get_by_role("button", name="Probe now").click()
+        page.get_by_label("Token", exact=True).fill(site.env["DTYPEMATRIX_TOKEN"])
+        page.get_by_role("button", name="Use this token").click()
+        expect(page.locator("#probe-state")).to_contain_text("Queued")
+        site.worker("--no-sweep")
+        expect(page.locator(".sentence")).to_contain_text("is refused in others")
+        assert page.evaluate("window.unreloaded")
+        page.goto("/ui/cell?op=add&dtype=e4m3fn&device=cpu")
+        page.get_by_role("button", name="Probe now").click()
+        expect(page.locator("#probe-state")).to_contain_text("Done: measured just now as unsupported")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+def test_no_page_has_a_serious_accessibility_fault_or_overflows(browser, shipped, scheme, width):
+    with visiting(browser, shipped.url, color_scheme=scheme, viewport={"width": width, "height": 800}) as page:
+        for path in PAGES:
+            page.goto(path)
+            violations = Axe().run(page).response["violations"]
+            serious = [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")]
+            assert serious == [], path
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_the_api_documentation_needs_no_other_host(page):
+    page.goto("/docs")
+    expect(page.get_by_text("/support").first).to_be_visible()
