@@ -26,36 +26,50 @@ def _away_from_the_users_own_data(tmp_path_factory):
         yield
 
 
+class Postgres:
+    """A PostgreSQL server of our own."""
+
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self._port = programs, folder, free_port()
+        self._user = "nobody" if os.geteuid() == 0 else None  # It will not run as root.
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._call("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
+
+    def _call(self, program, *arguments):
+        command = [os.path.join(self._programs, program), "-D", f"{self._folder}/data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        self._call("pg_ctl", "start", "-l", "log", "-o", f"-p {self._port} -k {self._folder} -h 127.0.0.1 -c fsync=off")
+
+    def stop(self):
+        self._call("pg_ctl", "stop", "-m", "immediate")
+
+    def new_database(self):
+        address, name = f"postgresql://postgres@127.0.0.1:{self._port}", f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(address, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{address}/{name}"
+
+
 @pytest.fixture(scope="session")
 def postgres():
-    """The address of a PostgreSQL server of our own."""
     initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
     if initdb is None:
         missing("PostgreSQL is not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # It will not run as root.
-    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def call(program, *arguments):
-            command = [os.path.join(os.path.dirname(initdb), program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        call("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
-        call("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off")
-        yield f"postgresql://postgres@127.0.0.1:{port}"
-        call("pg_ctl", "stop", "-m", "immediate")
+        running = Postgres(os.path.dirname(initdb), folder)
+        running.start()
+        yield running
+        running.stop()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/test.db"
-    address, name = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(address, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{address}/{name}"
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

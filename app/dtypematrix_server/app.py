@@ -18,7 +18,9 @@ from dtypematrix_server.catalogue import routes as catalogue
 from dtypematrix_server.catalogue.service import Catalogue
 from dtypematrix_server.dashboard import routes as dashboard
 from dtypematrix_server.database import Database
+from dtypematrix_server.front import Front
 from dtypematrix_server.health import routes as health
+from dtypematrix_server.health.metrics import Metrics
 from dtypematrix_server.history import routes as history
 from dtypematrix_server.notes import routes as notes
 from dtypematrix_server.probes import routes as probes
@@ -29,6 +31,8 @@ from dtypematrix_server.runs import routes as runs
 from dtypematrix_server.settings import ServerSettings
 from dtypematrix_server.shipped.loading import load_shipped
 from dtypematrix_server.support import routes as support
+from dtypematrix_server.support.quick import QuickAnswers
+from dtypematrix_server.tokens import private
 
 
 def _describe_handmade_bodies(app: FastAPI) -> None:
@@ -59,12 +63,14 @@ def prepared_database(settings: ServerSettings) -> Database:
 
 def create_app(settings: ServerSettings | None = None) -> FastAPI:
     settings, bell = settings or ServerSettings(), Bell()
-    database = prepared_database(settings)
+    database, names, metrics = prepared_database(settings), Catalogue(), Metrics()
+    quick = QuickAnswers(database, names)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         bell.stop_waiting_on_signals()
         yield
+        quick.index.close()
         database.close()
 
     app: FastAPI = FastAPIOffline(
@@ -75,11 +81,13 @@ def create_app(settings: ServerSettings | None = None) -> FastAPI:
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.database = database
-    app.state.dispatcher = Dispatcher(database, Catalogue(), settings, bell)
-    app.add_middleware(GZipMiddleware, minimum_size=8192, compresslevel=5)
+    app.state.database, app.state.metrics, app.state.quick = database, metrics, quick
+    app.state.dispatcher = Dispatcher(database, names, settings, bell)
+    app.add_middleware(GZipMiddleware, minimum_size=8192, compresslevel=4)
+    gate = private.Gate(database) if settings.private else None
+    app.add_middleware(Front, prefix=settings.root_path, quick=quick, metrics=metrics, gate=gate)
     handle_errors(app)
-    for feature in (support, history, runs, probes, notes, catalogue, health, dashboard):
+    for feature in (support, history, runs, probes, notes, catalogue, health, dashboard, private):
         app.include_router(feature.router)
     app.mount("/ui/static", StaticFiles(packages=[("dtypematrix_server.dashboard", "static")]))
     _describe_handmade_bodies(app)

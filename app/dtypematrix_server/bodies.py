@@ -4,6 +4,7 @@ List these dependencies after the token's, and they run after it.
 """
 
 import json
+import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -31,17 +32,25 @@ def described(model: type[BaseModel]) -> dict[str, Any]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = TooLarge(f"This request's body may have at most {limit >> 20} MiB.")
+    too_large = TooLarge(f"This request's body may have at most {limit >> 20} MiB, after decompression.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("identity", "gzip"):
+        raise BadInput("Content-Encoding must be gzip, or absent.")
+    body, received, inflater = bytearray(), 0, zlib.decompressobj(wbits=31) if encoding == "gzip" else None
     try:
         async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
+            received += len(chunk)
+            body += inflater.decompress(chunk, limit + 1 - len(body)) if inflater else chunk
+            if max(len(body), received) > limit:
                 raise too_large
     except ClientDisconnect:
         raise BadInput("The connection closed before the body was complete.") from None
+    except zlib.error as error:
+        raise BadInput(f"The body is not gzip ({error}).") from None
+    if inflater and (not inflater.eof or inflater.unused_data):
+        raise BadInput("The body is not one whole gzip stream.")
     return bytes(body)
 
 
@@ -49,10 +58,10 @@ def json_body(model: type[_Model]) -> Callable[[Request], Awaitable[_Model]]:
     async def parse(request: Request) -> _Model:
         data = await read_body(request, MAX_SMALL_BYTES)
         try:
-            return model.model_validate(json.loads(data))
+            return model.model_validate_json(data.decode(json.detect_encoding(data)))
         except ValidationError as error:
             raise RequestValidationError([{**e, "loc": ("body", *e["loc"])} for e in error.errors()]) from None
-        except (ValueError, RecursionError) as error:
+        except UnicodeDecodeError as error:
             raise BadInput(f"The body is not JSON ({error}).") from None
 
     return parse

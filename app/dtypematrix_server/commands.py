@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
-from dtypematrix.cli.terminal import out
-from dtypematrix.errors import MissingExtra
+from dtypematrix.cli.terminal import out, plain
+from dtypematrix.errors import MissingExtra, Unavailable
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from dtypematrix_server.database import Database
 
 commands = typer.Typer()
 token_commands = typer.Typer(no_args_is_help=True, help="Manage tokens, directly in the server's database.")
@@ -23,13 +24,28 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port
 
 
 class ScopeChoice(StrEnum):
+    read = "read"
     upload = "upload"
     probe = "probe"
     admin = "admin"
 
 
 def _require_extra() -> None:
-    if not all(map(find_spec, ["alembic", "fastapi", "fastapi_offline", "jinja2", "sqlalchemy", "uvicorn"])):
+    if not all(
+        map(
+            find_spec,
+            [
+                "alembic",
+                "fastapi",
+                "fastapi_offline",
+                "jinja2",
+                "prometheus_client",
+                "pythonjsonlogger",
+                "sqlalchemy",
+                "uvicorn",
+            ],
+        )
+    ):
         raise MissingExtra("server")
 
 
@@ -56,24 +72,28 @@ def serve(
 
 
 @contextmanager
-def _transaction() -> Iterator["Connection"]:
+def _database() -> Iterator["Database"]:
     _require_extra()
+    from sqlalchemy.exc import DBAPIError
+
     from dtypematrix_server.database import Database
     from dtypematrix_server.settings import ServerSettings
 
     with closing(Database(ServerSettings().database_url)) as database:
         database.migrate()
-        with database.write() as connection:
-            yield connection
+        try:
+            yield database
+        except DBAPIError as error:
+            raise Unavailable(f"The database failed, and nothing was changed: {error.orig}") from None
 
 
 @token_commands.command("create")
 def create(
     name: Annotated[str, typer.Argument(help="Who or what will hold it.")],
-    scope: Annotated[ScopeChoice, typer.Option(case_sensitive=False, help="admin includes the others.")],
+    scope: Annotated[ScopeChoice, typer.Option(case_sensitive=False, help="Each can read; admin can do everything.")],
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    with _transaction() as connection:
+    with _database() as database, database.write() as connection:
         from dtypematrix_server.tokens.service import create_token
 
         secret = create_token(connection, name, scope.value)
@@ -84,7 +104,7 @@ def create(
 def show() -> None:
     """List the tokens, without their secrets."""
     table = Table("name", "scope", "created", "state", box=None)
-    with _transaction() as connection:
+    with _database() as database, database.write() as connection:
         from dtypematrix_server.tokens.service import list_tokens
 
         for token in list_tokens(connection):
@@ -97,8 +117,31 @@ def show() -> None:
 @token_commands.command("revoke")
 def revoke(name: str) -> None:
     """Stop a token from working. What it uploaded stays."""
-    with _transaction() as connection:
+    with _database() as database, database.write() as connection:
         from dtypematrix_server.tokens.service import revoke_token
 
         revoke_token(connection, name)
     out.print(f"Revoked {name}.")
+
+
+@commands.command("export")
+def export_database(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A file that does not exist yet.")],
+) -> None:
+    """Copy the whole database into one file, as it is at one moment. The server may go on running."""
+    with _database() as database:
+        from dtypematrix_server.transfer import export_to
+
+        out.print(plain(f"Exported {export_to(database, file):,} runs to {file}."))
+
+
+@commands.command("import")
+def import_database(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An export, or a SQLite database.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Discard what the database holds.")] = False,
+) -> None:
+    """Fill the database from an export, whole or not at all."""
+    with _database() as database:
+        from dtypematrix_server.transfer import import_from
+
+        out.print(plain(f"Imported {import_from(database, file, replace=replace):,} runs."))

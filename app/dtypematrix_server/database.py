@@ -1,12 +1,14 @@
 """Connections, transactions and migrations, on SQLite and PostgreSQL."""
 
 import json
+import sqlite3
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from sqlite3 import Connection as SqliteConnection
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import stamina
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -25,7 +27,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from dtypematrix.errors import BadInput, MissingExtra, Unavailable
 
@@ -35,10 +37,13 @@ _SQLITE_WAIT_SECONDS = 30
 _WRITE_LOCK = 0x6474797065  # Any number will do, so long as every process uses the same.
 
 
-def _prepare_sqlite(connection: SqliteConnection, _: object) -> None:
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # Left to itself, sqlite3 begins no transaction for reads or for schema changes.
     connection.isolation_level = None
-    connection.execute("PRAGMA journal_mode = WAL")
+    # Changing the mode does not wait for others as statements do, and replicas that start together all try it.
+    stamina.retry(on=sqlite3.OperationalError, wait_initial=0.01, wait_jitter=0.1)(connection.execute)(
+        "PRAGMA journal_mode = WAL"
+    )
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
 
@@ -50,7 +55,12 @@ def _engine(address: str) -> Engine:
         url = None
     if url and url.get_backend_name() in ("postgres", "postgresql"):
         try:
-            return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+            return create_engine(
+                url.set(drivername="postgresql+psycopg"),
+                pool_pre_ping=True,
+                hide_parameters=True,
+                connect_args={"connect_timeout": 5},
+            )
         except ImportError:
             raise MissingExtra("postgres") from None
     if not url or url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
@@ -60,7 +70,9 @@ def _engine(address: str) -> Engine:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Unavailable(f"Cannot create the database's folder: {error}") from None
-    engine = create_engine(url.set(database=str(path)), connect_args={"timeout": _SQLITE_WAIT_SECONDS})
+    engine = create_engine(
+        url.set(database=str(path)), hide_parameters=True, connect_args={"timeout": _SQLITE_WAIT_SECONDS}
+    )
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
@@ -68,6 +80,9 @@ def _engine(address: str) -> Engine:
 class Database:
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
+        # How many transactions this process has committed.
+        self.writes = 0
+        self._one_writer = threading.Lock()
         self._is_sqlite = self.engine.dialect.name == "sqlite"
 
     @contextmanager
@@ -83,12 +98,14 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that commits whole or not at all. Writers take turns, on both databases."""
-        with self.engine.begin() as connection:
+        # Waiting here, a crowd of writers cannot take every connection in the pool from the readers.
+        with self._one_writer, self.engine.begin() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(select(func.pg_advisory_xact_lock(_WRITE_LOCK)))
             yield connection
+        self.writes += 1
 
     def migrate(self) -> None:
         try:
@@ -124,3 +141,27 @@ def is_among(connection: Connection, column: ColumnElement[int], ids: Iterable[i
     if connection.dialect.name == "sqlite":
         return column.in_(select(func.json_each(json.dumps(sorted(ids))).table_valued("value").c.value))
     return column == any_(literal(sorted(ids), postgresql.ARRAY(BigInteger)))
+
+
+def insert_rows(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
+) -> None:
+    """Many rows of plain values, at the driver's own speed."""
+    if not rows:
+        return
+    into = f"{table.name} ({', '.join(columns)})"
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({', '.join('?' * len(columns))})", list(rows))
+        return
+    driver: Any = connection.dialect.loaded_dbapi
+    try:
+        with closing(connection.connection.cursor()) as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver.OperationalError as error:
+        raise OperationalError(None, None, error) from error  # As it would be if SQLAlchemy had made the call.
+
+
+def next_id(connection: Connection, table: Table) -> int:
+    """Writers take turns, so the ids from here on are the caller's."""
+    return int(connection.scalar(select(func.max(table.c.id))) or 0) + 1

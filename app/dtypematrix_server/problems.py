@@ -1,5 +1,6 @@
 """Every error leaves as an RFC 9457 problem document, or as a page if a page was asked for."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
 
@@ -86,12 +87,13 @@ def _explain(error: Exception) -> tuple[int, str, dict[str, Any]]:
         case RequestValidationError():
             errors = field_errors({**each, "loc": each["loc"][1:]} for each in error.errors())
             return 422, summarise(errors), {"errors": errors}
-        case OperationalError() | PoolTimeout():
+        case OperationalError() | InterfaceError() | PoolTimeout():
+            logging.getLogger("dtypematrix").warning("database unavailable: %s", getattr(error, "orig", error))
             return 503, "The database is unavailable. Try again shortly.", {}
     return 500, "The server failed. Its log has the cause.", {}
 
 
-def _respond(request: Request, error: Exception) -> Response:
+def respond(request: Request, error: Exception) -> Response:
     status, detail, extensions = _explain(error)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **extensions)
     if is_page(request):
@@ -101,5 +103,13 @@ def _respond(request: Request, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (HTTPException, BadInput, RequestValidationError, OperationalError, PoolTimeout, Exception):
-        app.add_exception_handler(kind, _respond)
+    for kind in (
+        HTTPException,
+        BadInput,
+        RequestValidationError,
+        OperationalError,
+        InterfaceError,
+        PoolTimeout,
+        Exception,
+    ):
+        app.add_exception_handler(kind, respond)

@@ -6,6 +6,7 @@ import secrets
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -14,8 +15,10 @@ from sqlalchemy import select
 
 from dtypematrix.cli.terminal import complain, out
 from dtypematrix.errors import Unavailable
+from dtypematrix_server import logs
 from dtypematrix_server.app import create_app, prepared_database
 from dtypematrix_server.database import Database
+from dtypematrix_server.health.metrics import SHARED_FOLDER_VARIABLE
 from dtypematrix_server.settings import ServerSettings
 from dtypematrix_server.tables import workers
 from dtypematrix_server.tokens.service import create_token, revoke_token
@@ -41,15 +44,19 @@ def serve_alone(host: str, port: int, processes: int) -> None:
     _listen(host, port).close()
     prepared_database(ServerSettings()).close()
     _end_quietly_on_signals()
-    uvicorn.run(
-        "dtypematrix_server.app:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=processes,
-        access_log=False,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        if processes > 1:
+            os.environ.setdefault(SHARED_FOLDER_VARIABLE, folder)  # So that any of them can give the metrics of all.
+        uvicorn.run(
+            "dtypematrix_server.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=processes,
+            log_config=logs.CONFIG,
+            access_log=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
 
 
 def _has_swept(database: Database, name: str) -> bool:

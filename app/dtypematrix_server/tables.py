@@ -46,12 +46,13 @@ metadata = MetaData(
     }
 )
 
-# One row, whose revision rises with every change to the measurements.
+# One row, whose revision rises with every change to the measurements, and whose generation with every import.
 state = Table(
     "state",
     metadata,
     Column("id", Id, primary_key=True),
     Column("revision", BigInteger, nullable=False),
+    Column("generation", BigInteger, nullable=False),
 )
 
 tokens = Table(
@@ -135,10 +136,11 @@ transitions = Table(
     "transitions",
     metadata,
     Column("cell_id", ForeignKey("cells.id"), primary_key=True),
-    Column("series_id", ForeignKey("series.id"), primary_key=True, index=True),
+    Column("series_id", ForeignKey("series.id"), primary_key=True),
     Column("run_id", ForeignKey("runs.id"), primary_key=True),
     Column("is_known", Boolean, nullable=False),
     Column("result_id", ForeignKey("results.id"), nullable=False),
+    Index(None, "series_id", "run_id"),
     sqlite_with_rowid=False,
 )
 

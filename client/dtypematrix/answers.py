@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.version import Version
 from pydantic import BaseModel, Field
@@ -18,7 +18,7 @@ from dtypematrix.names.spelling import clean, fold, mistyped
 from dtypematrix.names.versions import version_matches
 from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Scope
-from dtypematrix.report import CaseResult
+from dtypematrix.report import CaseResult, Result
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus, Status
 
 _LISTED_DEVICES = DeviceNames()
@@ -167,7 +167,7 @@ def _command(question: Question) -> str:
     return shlex.join([*words, "--upload"])
 
 
-def _evidence(measurement: Measurement) -> Evidence:
+def evidence_of(measurement: Measurement) -> Evidence:
     origin, result = measurement.origin, measurement.result
     return Evidence(
         run=origin.run,
@@ -184,6 +184,24 @@ def _evidence(measurement: Measurement) -> Evidence:
     )
 
 
+def what_results_say(results: Sequence[Result]) -> dict[str, Any]:
+    """The fields of an answer that merge its deciding results, which come latest first."""
+    caveats = {(caveat.name, caveat.status): caveat for each in reversed(results) for caveat in each.caveats}
+    names = sorted({name for each in results for name in each.traits})
+    return {
+        "blocked_by": agreed(each.blocked_by for each in results),
+        "reference": agreed(each.reference for each in results),
+        "cases": results[0].cases if agreed(each.status for each in results) else [],
+        "caveats": list(caveats.values()),
+        "traits": {name: agreed(r.traits[name] for r in results if name in r.traits) or "varies" for name in names},
+    }
+
+
+def note_hints(question: Question, devices: DeviceNames, notes: Iterable[Note]) -> list[Hint]:
+    fitting = (note for note in notes if note.applies_to(question, devices))
+    return [Hint(kind="note", device=note.device, text=note.text, url=note.url) for note in fitting]
+
+
 def answer_from(
     question: Question,
     measurements: Sequence[Measurement],
@@ -198,8 +216,6 @@ def answer_from(
     results = [each.result for each in chosen]
     status = combined_status(chosen)
     scope = replace(question.scope, version=str(chosen[0].version)) if known(chosen) else question.scope
-    caveats = {(caveat.name, caveat.status): caveat for each in reversed(results) for caveat in each.caveats}
-    trait_names = sorted({name for each in results for name in each.traits})
     return Answer(
         op=question.op,
         dtype=question.dtype,
@@ -209,22 +225,10 @@ def answer_from(
         supported=MEANINGS[status].supported,
         action=MEANINGS[status].action,
         reason=combined_reason(chosen),
-        blocked_by=agreed(each.blocked_by for each in results),
-        reference=agreed(each.reference for each in results),
-        cases=results[0].cases if results and status != "varies" else [],
-        caveats=list(caveats.values()),
-        traits={
-            name: agreed(each.traits[name] for each in results if name in each.traits) or "varies"
-            for name in trait_names
-        },
+        **what_results_say(results),
         measured_on=sorted({each.origin.device.model for each in known(chosen)}),
-        evidence=[_evidence(each) for each in chosen],
-        related=_related(known(measurements), scope, devices)
-        + [
-            Hint(kind="note", device=note.device, text=note.text, url=note.url)
-            for note in notes
-            if note.applies_to(question, devices)
-        ],
+        evidence=[evidence_of(each) for each in chosen],
+        related=_related(known(measurements), scope, devices) + note_hints(question, devices, notes),
         since=_since(chosen, known(measurements)),
         command=_command(question) if status == "unknown" else None,
         url=f"{site}/ui/cell?{question.query_string()}",

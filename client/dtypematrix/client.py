@@ -1,5 +1,6 @@
 """The HTTP client."""
 
+import gzip
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from dtypematrix.report import Report
 from dtypematrix.settings import ClientSettings
 
 UPLOAD_SECONDS = 120
+_COMPRESSED_FROM_BYTES = 100_000
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _FAILURES = {401: NotAllowed, 403: NotAllowed, 429: ServerAway, 502: ServerAway, 503: ServerAway, 504: ServerAway}
@@ -39,8 +41,11 @@ class Client:
         if "://" not in self.url:
             self.url = f"http://{self.url}"
         self._token = (token or settings.token.get_secret_value()).strip()
+        self._has_token = bool(self._token) and self._token.isascii() and self._token.isprintable()
+        # A private server wants it for reading too.
+        headers = {"Authorization": f"Bearer {self._token}"} if self._has_token else {}
         try:
-            self._http = httpx.Client(base_url=self.url, timeout=timeout, transport=transport)
+            self._http = httpx.Client(base_url=self.url, headers=headers, timeout=timeout, transport=transport)
         except httpx.InvalidURL as error:
             raise Unavailable(f"{self.url!r} is not a server's address: {error}") from None
 
@@ -86,7 +91,7 @@ class Client:
 
     def require_token(self, scope: str = "upload") -> None:
         """Fail before work is done that could not be sent."""
-        if not (self._token and self._token.isascii() and self._token.isprintable()):
+        if not self._has_token:
             raise NotAllowed(
                 "This needs a token in DTYPEMATRIX_TOKEN. "
                 f"Make one on the server with: dtypematrix token create NAME --scope {scope}"
@@ -95,7 +100,7 @@ class Client:
     def upload(self, report: Report) -> bool:
         """Store a report. False means that the server had it already."""
         # Repeating an upload changes nothing, so it is safe to retry.
-        send = stamina.retry(on=ServerAway, attempts=4, timeout=None)(self.send)
+        send = stamina.retry(on=ServerAway, attempts=6, timeout=None)(self.send)
         return send("POST", "/runs", report, timeout=UPLOAD_SECONDS).status_code == httpx.codes.CREATED
 
     def set_retracted(self, retracted: bool, *, run: UUID | None = None, token: str | None = None) -> list[str]:
@@ -115,8 +120,10 @@ class Client:
     ) -> httpx.Response:
         """One request that needs the token."""
         self.require_token(scope)
-        content = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True)
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        content = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True).encode()
+        headers = {"Content-Type": "application/json"}
+        if len(content) > _COMPRESSED_FROM_BYTES:
+            content, headers["Content-Encoding"] = gzip.compress(content, 3), "gzip"
         return self._request(method, path, content=content, headers=headers, **options)
 
     def _read(self, model: type[_Model], response: httpx.Response) -> _Model:

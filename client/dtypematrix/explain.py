@@ -12,7 +12,7 @@ from itertools import islice
 from pydantic import BaseModel, Field
 
 from dtypematrix.answers import Standing, standings
-from dtypematrix.errors import BadName
+from dtypematrix.errors import BadInput, BadName
 from dtypematrix.measurements import Measurement, agreed
 from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.frameworks import Mode
@@ -21,6 +21,7 @@ from dtypematrix.questions import Question, Scope, Vocabulary
 from dtypematrix.refusals import NO_KERNEL, any_of
 
 MAX_BYTES = 32 * 2**20
+MAX_LINES = 500_000
 MAX_FINDINGS = 50
 _LINE_LENGTH = 2000
 # How far back a traceback's last call is looked for.
@@ -124,6 +125,9 @@ def _sighting(number: int, line: str, before: Iterable[str]) -> Sighting:
 
 
 def sightings(text: str) -> list[Sighting]:
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise BadInput(f"A log may have at most {MAX_LINES:,} lines. Pass its end: tail -n {MAX_LINES} FILE")
+
     def each_one() -> Iterator[Sighting]:
         before: deque[str] = deque(maxlen=_CONTEXT_LINES)
         seen_lines, seen = set(), set()

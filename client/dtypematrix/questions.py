@@ -86,7 +86,7 @@ def understand(
         op=resolve_op(op, vocabulary.ops),
         dtype=resolve_dtype(dtype, vocabulary.dtypes),
         scope=understand_scope(vocabulary, framework=framework, version=version, device=device, mode=mode),
-        case=clean(case) if case and _given(case) else None,
+        case=clean(case.replace("\x00", " ")) if case and _given(case) else None,
     )
 
 

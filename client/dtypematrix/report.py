@@ -33,6 +33,7 @@ from dtypematrix.statuses import Status
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
 MAX_RESULTS = 200_000
+MAX_VALUES = 8_000_000
 MAX_CASES = 1_000
 MAX_TEXT_LENGTH = 10_000
 MAX_ENTRIES = 100
@@ -91,7 +92,9 @@ class CaseResult(BaseModel):
     observed: Text | None = None
 
 
-CaseResults = Annotated[list[CaseResult], Field(max_length=MAX_CASES), BeforeValidator(lambda cases: cases or [])]
+CaseResults = Annotated[
+    list[CaseResult], Field(max_length=MAX_CASES, fail_fast=True), BeforeValidator(lambda cases: cases or [])
+]
 
 
 class Result(BaseModel):
@@ -149,7 +152,7 @@ class Report(BaseModel):
     id: UUID
     finished_at: AwareDatetime
     environment: Environment
-    results: list[Result] = Field(max_length=MAX_RESULTS)
+    results: list[Result] = Field(max_length=MAX_RESULTS, fail_fast=True)
 
     @field_validator("format")
     @classmethod
@@ -205,12 +208,12 @@ def summarise(errors: list[dict[str, str]]) -> str:
 
 
 def parse_report(data: bytes) -> Report:
+    # Memory goes by the number of values, and a report of the largest size has about three million.
+    if data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_VALUES:
+        raise InvalidReport([{"field": "", "message": f"has more than {MAX_VALUES:,} values; split it with --shard"}])
     try:
-        # Handed bytes, json.loads takes care of byte-order marks and UTF-16.
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InvalidReport([{"field": "", "message": f"not JSON ({error})"}]) from None
-    try:
-        return Report.model_validate(document)
+        return Report.model_validate_json(data.decode(json.detect_encoding(data)))
+    except UnicodeDecodeError as error:
+        raise InvalidReport([{"field": "", "message": f"is not UTF-8 ({error})"}]) from None
     except ValidationError as error:
         raise InvalidReport(field_errors(error.errors(include_url=False, include_input=False)[:20])) from None

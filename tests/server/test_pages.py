@@ -39,7 +39,7 @@ def test_uploaded_text_stays_text(lite):
         *PAGES,
         f"/?device={HOSTILE}x",
         f"/?name={HOSTILE}",
-        f"/ui/search?q={HOSTILE}",
+        f"/ui/search?q={HOSTILE}x",
         "/badge.svg?dtype=half",
     ]:
         response = lite.http.get(path)

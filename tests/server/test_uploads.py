@@ -81,7 +81,6 @@ TOMORROW = datetime.now(UTC) + timedelta(days=2)
         (report(result(dtype="fp8")), "results[0].dtype"),
         (report(result(op="<script>")), "results[0].op"),
         (report(result(reason="x" * 10_001)), "results[0].reason"),
-        (report(result(reason="\ud800")), "results[0].reason"),
         (report(result(op="mul"), result(op="Multiply")), "results"),
         (report(version="latest"), "environment.version"),
         (report(backend="npu"), "environment.backend"),
@@ -100,7 +99,11 @@ def test_a_bad_report_is_refused_by_naming_the_field(lite, body, field):
     assert lite.get("/runs")["items"] == []
 
 
-@pytest.mark.parametrize("content", [b"", b"{", b"[]", b"\xff\xfe\xfd", b"[" * 100_000])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"{", b"[]", b"\xff\xfe\xfd", b"[" * 100_000, json.dumps(report(result(reason="\ud800"))).encode()],
+    ids=lambda body: repr(body[:5]),
+)
 def test_a_body_that_is_no_report_is_refused(lite, content):
     assert lite.post("/runs", lite.uploader, content=content).status_code == 422
 

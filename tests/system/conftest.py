@@ -12,10 +12,10 @@ from support import COMMAND, ROOT, eventually, free_port, run
 class Site:
     """A server and workers, each a real process."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, database_url):
         self.folder, self.port, self.processes = folder, free_port(), []
         self.env = {
-            "DTYPEMATRIX_DATABASE_URL": f"sqlite:///{folder}/db",
+            "DTYPEMATRIX_DATABASE_URL": database_url,
             "DTYPEMATRIX_URL": f"http://127.0.0.1:{self.port}",
             "DTYPEMATRIX_LEASE_SECONDS": "3",
             "XDG_DATA_HOME": str(folder / "data"),
@@ -73,15 +73,26 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path):
-    running = Site(tmp_path)
-    running.serve()
-    yield running
-    for process in running.processes:
-        if process.poll() is None:
-            running.kill(process)
-    running.http.close()
-    log = (tmp_path / "log").read_text()
-    print(log)
-    assert "Traceback" not in log
-    assert running.env["DTYPEMATRIX_TOKEN"] not in log
+def new_site(tmp_path):
+    sites = []
+
+    def start(database_url):
+        sites.append(Site(tmp_path, database_url))
+        sites[-1].serve()
+        return sites[-1]
+
+    yield start
+    for each in sites:
+        for process in each.processes:
+            if process.poll() is None:
+                each.kill(process)
+        each.http.close()
+        log = (tmp_path / "log").read_text()
+        print(log[-5000:])
+        assert "Traceback" not in log
+        assert each.env["DTYPEMATRIX_TOKEN"] not in log
+
+
+@pytest.fixture
+def site(new_site, tmp_path):
+    return new_site(f"sqlite:///{tmp_path}/db")

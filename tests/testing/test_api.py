@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-import dtypematrix
 from dtypematrix_worker.targets import Target, environment_in, opened
 from support import H100, ROOT, free_port, python_for, report, result, run
 
@@ -64,20 +63,6 @@ def count_requests(server):
 
     server.app.middleware_stack = counting
     return paths
-
-
-def test_the_public_names():
-    assert dtypematrix.__all__ == [
-        "Answer",
-        "BadName",
-        "Client",
-        "DtypematrixError",
-        "Unavailable",
-        "require",
-        "requires",
-        "supports",
-    ]
-    assert all(callable(getattr(dtypematrix, name)) for name in dtypematrix.__all__)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -15,7 +15,7 @@ from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.frameworks import Backend
 from dtypematrix.notes import Note
 from dtypematrix.questions import Vocabulary
-from dtypematrix_server.catalogue.timeline import Series, StoredRun
+from dtypematrix_server.catalogue.timeline import CellKey, Series, StoredRun
 from dtypematrix_server.runs.packing import unpack_bits
 from dtypematrix_server.tables import cells, environments, notes, runs, state
 
@@ -40,6 +40,9 @@ class KnownEnvironment(BaseModel):
 @dataclass(frozen=True)
 class Known:
     revision: int
+    generation: int
+    cell_ids: dict[CellKey, int]
+    last_cell_id: int
     # Every run, retracted or not.
     runs: dict[int, StoredRun]
     series: list[Series]
@@ -105,9 +108,13 @@ def _environment(environment_id: int, origins: list[Origin]) -> KnownEnvironment
     )
 
 
-def _load(connection: Connection, revision: int, earlier: dict[int, StoredRun]) -> Known:
-    # Writers take turns, so runs become visible in the order of their ids.
-    every = earlier | _runs_after(connection, max(earlier, default=0))
+def _load(connection: Connection, earlier: Known | None) -> Known:
+    revision, generation = connection.execute(select(state.c.revision, state.c.generation)).one()
+    every, cell_ids = (earlier.runs, earlier.cell_ids) if earlier and earlier.generation == generation else ({}, {})
+    # Writers take turns, so rows become visible in the order of their ids.
+    every = every | _runs_after(connection, max(every, default=0))
+    new_cells = select(*cells.c["op", "dtype", "mode", "id"]).where(cells.c.id > max(cell_ids.values(), default=0))
+    cell_ids = cell_ids | {(op, dtype, mode): id for op, dtype, mode, id in connection.execute(new_cells).all()}
     retracted = set(connection.scalars(select(runs.c.id).where(runs.c.retracted_at.is_not(None))))
     by_series, by_environment = defaultdict(list), defaultdict(list)
     for run in sorted((run for run in every.values() if run.id not in retracted), key=lambda run: run.origin.order):
@@ -115,14 +122,17 @@ def _load(connection: Connection, revision: int, earlier: dict[int, StoredRun]) 
         by_environment[run.environment_id].append(run.origin)
     origins = [run.origin for run in every.values()]
     vocabulary = Vocabulary(
-        ops=frozenset(connection.scalars(select(cells.c.op).distinct())),
-        dtypes=frozenset(connection.scalars(select(cells.c.dtype).distinct())),
+        ops=frozenset({op for op, _, _ in cell_ids}),
+        dtypes=frozenset({dtype for _, dtype, _ in cell_ids}),
         frameworks=frozenset(each.framework for each in origins),
         devices=DeviceNames(sorted({(each.device, each.device_name) for each in origins})),
     )
     standing_notes = select(notes).where(notes.c.removed_at.is_(None)).order_by(notes.c.created_at, notes.c.id)
     return Known(
         revision,
+        generation,
+        cell_ids,
+        max(cell_ids.values(), default=0),
         every,
         [Series(*each) for each in by_series.items()],
         [_environment(*each) for each in sorted(by_environment.items())],
@@ -138,7 +148,7 @@ class Catalogue:
     def as_seen_by(self, connection: Connection) -> Known:
         known, revision = self._known, current_revision(connection)
         if known is None or known.revision < revision:
-            known = self._known = _load(connection, revision, known.runs if known else {})
+            known = self._known = _load(connection, known)
         elif known.revision > revision:
-            known = _load(connection, revision, {})  # This transaction began before the last change.
+            known = _load(connection, None)  # This transaction began before the last change.
         return known

@@ -39,6 +39,11 @@ class Series:
     runs: Sequence[StoredRun]
 
     @cached_property
+    def stamp(self) -> int:
+        """It changes when the runs do."""
+        return hash(tuple((run.id, run.origin.run) for run in self.runs))
+
+    @cached_property
     def position(self) -> dict[int, int]:
         return {run.id: index for index, run in enumerate(self.runs)}
 
@@ -114,7 +119,7 @@ def timelines(
 
 def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, str]:
     query = select(results.c.id, results.c.body).where(is_among(connection, results.c.id, result_ids))
-    return {id: body for id, body in connection.execute(query).all()}
+    return {row[0]: row[1] for row in connection.execute(query).all()}
 
 
 def fetched(

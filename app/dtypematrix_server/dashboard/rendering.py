@@ -50,5 +50,6 @@ def render(request: Request, template: str, status: int = 200, /, **context: obj
         "page": template.removesuffix(".html"),
         "parameters": request.url.query,
         "q": "",
+        "is_signed_in": "dtypematrix_token" in request.cookies,
     }
     return HTMLResponse(templates.get_template(template).render(shared | context), status, HEADERS)

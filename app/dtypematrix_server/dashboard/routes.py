@@ -31,8 +31,8 @@ from dtypematrix_server.support.routes import (
     NamePart,
     OpNames,
     StatusFilter,
+    answer_asked_for,
     explanation_of,
-    get_support,
     matrix_asked_for,
 )
 from dtypematrix_server.support.service import ask, latest_measurements
@@ -40,7 +40,7 @@ from dtypematrix_server.support.service import ask, latest_measurements
 router = APIRouter()
 pages = APIRouter(include_in_schema=False)
 
-Asked = Annotated[Answer, Depends(get_support)]
+Asked = Annotated[Answer, Depends(answer_asked_for)]
 Typed = Annotated[str, Query(max_length=60_000)]
 
 _MOST_ANSWERS = 40

@@ -1,10 +1,15 @@
+from contextlib import suppress
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
+from sqlalchemy.exc import SQLAlchemyError
 
 from dtypematrix_server.catalogue.service import current_revision
-from dtypematrix_server.dependencies import TheDatabase
+from dtypematrix_server.dependencies import TheDatabase, TheDispatcher
+from dtypematrix_server.health.metrics import Metrics
 from dtypematrix_server.problems import documented
 
 router = APIRouter(tags=["health"])
@@ -26,3 +31,12 @@ def is_ready(database: TheDatabase) -> Health:
     with database.read() as connection:
         current_revision(connection)
     return Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request, dispatcher: TheDispatcher) -> Response:
+    """For Prometheus."""
+    metrics: Metrics = request.app.state.metrics
+    with suppress(SQLAlchemyError):  # They matter most when the database is away.
+        metrics.count_the_fleet(dispatcher)
+    return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)

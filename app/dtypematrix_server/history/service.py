@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import groupby
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from dtypematrix.changes import Cells, Change, Diff, Kind, changes_in, diff, gravest_first
 from dtypematrix.errors import BadName
@@ -14,8 +14,10 @@ from dtypematrix.names.versions import newest, public_version
 from dtypematrix.questions import Question, Scope, understand_environment
 from dtypematrix.statuses import Status
 from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import CellKey, Timeline, fetched, measurements, timelines
+from dtypematrix_server.catalogue.timeline import Series, Timeline, fetched, measurements, timelines
+from dtypematrix_server.database import is_among
 from dtypematrix_server.support.service import candidates_by_cell, only, timelines_of
+from dtypematrix_server.tables import transitions
 
 
 class HistoryItem(BaseModel):
@@ -80,19 +82,27 @@ class Filter:
 def _changes(connection: Connection, known: Known, wanted: Filter) -> list[Change]:
     found: list[Change] = []
 
-    def place(line_of: Timeline) -> tuple[str, str]:
-        origin = line_of.series.runs[0].origin
+    def place(series: Series) -> tuple[str, str]:
+        origin = series.runs[0].origin
         return origin.framework, origin.device.model
 
     series = known.series_of(wanted.framework, wanted.device)
-    changing: dict[tuple[str, str], dict[CellKey, list[Timeline]]] = {}
-    for key, lines in timelines(connection, series, *only(wanted.ops, wanted.dtypes, wanted.mode)).items():
-        for where, group in groupby(sorted(lines, key=place), place):
-            alike = list(group)
-            if len({result_id for line in alike for _, result_id in line.tracks[True]}) > 1:
-                changing.setdefault(where, {})[key] = alike
-    for of_cells in changing.values():
-        for of_cell in measurements(connection, of_cells, Timeline.every_known).values():
+    conditions = only(wanted.ops, wanted.dtypes, wanted.mode)
+    for _, group in groupby(sorted(series, key=place), place):
+        alike = list(group)
+        # A cell that has changed has a transition in some run other than its device's first.
+        _, *later = sorted((run for each in alike for run in each.runs), key=lambda run: run.origin.order)
+        ids = (
+            transitions.c.series_id.in_([each.id for each in alike]),
+            is_among(connection, transitions.c.run_id, (r.id for r in later)),
+        )
+        moved = transitions.c.cell_id.in_(select(transitions.c.cell_id).where(*ids).correlate(None))
+        changing = {
+            key: lines
+            for key, lines in timelines(connection, alike, moved, *conditions).items()
+            if len({result_id for line in lines for _, result_id in line.tracks[True]}) > 1
+        }
+        for of_cell in measurements(connection, changing, Timeline.every_known).values():
             found += changes_in(of_cell)
     found.sort(key=lambda change: (gravest_first(change), change.device, change.id))
     # Newest version first. The framework decides before that, since versions of two cannot be compared.

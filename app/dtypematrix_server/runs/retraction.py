@@ -40,6 +40,6 @@ def set_retracted(connection: Connection, which: ColumnElement[bool], retracted:
     for run in found:
         by_series[run.series_id].add(run.id)
     for series_id, changed in by_series.items():
-        update_transitions(connection, series_id, changed)
+        update_transitions(connection, series_id, changed, {})
     raise_revision(connection)
     return Affected(runs=[run.report_id for run in found])

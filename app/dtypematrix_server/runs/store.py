@@ -3,27 +3,19 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, Table, select, update
 
 from dtypematrix.report import Environment, Report, Result
 from dtypematrix_server.catalogue.service import raise_revision
-from dtypematrix_server.database import in_chunks, insert
+from dtypematrix_server.catalogue.timeline import CellKey
+from dtypematrix_server.database import in_chunks, insert, insert_rows, next_id
 from dtypematrix_server.problems import Conflict
 from dtypematrix_server.runs.packing import pack_bits, pack_ids
-from dtypematrix_server.runs.transitions import update_transitions
+from dtypematrix_server.runs.transitions import Track, update_transitions
 from dtypematrix_server.tables import cells, environments, results, runs, series
-
-_CellKey = tuple[str, str, str]
-
-
-class Stored(NamedTuple):
-    cell_id: int
-    result_id: int
-    status: str
 
 
 def _canonical_json(value: object) -> str:
@@ -34,27 +26,17 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-@dataclass(frozen=True)
-class _Entry:
-    result: Result
-    body: str
-    digest: bytes
-
-    @property
-    def cell(self) -> _CellKey:
-        return self.result.op, self.result.dtype, self.result.mode
-
-
 class Upload:
     """A report with its digests, which are worked out before the write lock is taken."""
 
     def __init__(self, report: Report) -> None:
         self.report = report
         # Without defaults, a field that a later release appends leaves the digests of old results unchanged.
-        bodies = [result.model_dump_json(exclude_defaults=True) for result in report.results]
-        self.entries = [_Entry(r, body, _digest(body)) for r, body in zip(report.results, bodies, strict=True)]
+        to_json = Result.__pydantic_serializer__.to_json
+        self.bodies = [to_json(result, exclude_defaults=True) for result in report.results]
+        self.digests = [hashlib.sha256(body).digest() for body in self.bodies]
         header = report.model_dump(mode="json", exclude={"results", "format"}, exclude_defaults=True)
-        self.digest = _digest(_canonical_json([header, sorted(entry.digest.hex() for entry in self.entries)]))
+        self.digest = hashlib.sha256(_canonical_json(header).encode() + b"".join(sorted(self.digests))).digest()
 
 
 def _identity(environment: Environment) -> dict[str, Any]:
@@ -72,30 +54,31 @@ def _id_of(connection: Connection, table: Table, digest: bytes, **values: Any) -
     return found
 
 
-def _cell_ids(connection: Connection, wanted: list[_CellKey]) -> dict[_CellKey, int]:
-    columns = (cells.c.op, cells.c.dtype, cells.c.mode, cells.c.id)
-    ids: dict[_CellKey, int] = {}
+def _cell_ids(connection: Connection, wanted: list[CellKey]) -> dict[CellKey, int]:
+    ids: dict[CellKey, int] = {}
     for ops in in_chunks(sorted({op for op, _, _ in wanted})):
-        ids |= {(o, d, m): i for o, d, m, i in connection.execute(select(*columns).where(cells.c.op.in_(ops))).all()}
-    if new := [{"op": o, "dtype": d, "mode": m} for o, d, m in wanted if (o, d, m) not in ids]:
-        ids |= {(o, d, m): i for o, d, m, i in connection.execute(cells.insert().returning(*columns), new)}
-    return ids
+        rows = connection.execute(select(*cells.c["op", "dtype", "mode", "id"]).where(cells.c.op.in_(ops))).all()
+        ids |= {(op, dtype, mode): id for op, dtype, mode, id in rows}
+    new = {key: id for id, key in enumerate((key for key in wanted if key not in ids), next_id(connection, cells))}
+    insert_rows(connection, cells, ["id", "op", "dtype", "mode"], [(id, *key) for key, id in new.items()])
+    return ids | new
 
 
-def _store_results(connection: Connection, entries: list[_Entry]) -> list[Stored]:
-    columns = (results.c.digest, results.c.cell_id, results.c.id, results.c.status)
-    stored: dict[bytes, Stored] = {}
-    for digests in in_chunks([entry.digest for entry in entries]):
-        rows = connection.execute(select(*columns).where(results.c.digest.in_(digests)))
-        stored |= {digest: Stored(*rest) for digest, *rest in rows.all()}
-    if new := [entry for entry in entries if entry.digest not in stored]:
-        cell_ids = _cell_ids(connection, [entry.cell for entry in new])
-        values = [
-            {"digest": e.digest, "cell_id": cell_ids[e.cell], "status": e.result.status, "body": e.body} for e in new
-        ]
-        rows = connection.execute(results.insert().returning(*columns), values)
-        stored |= {digest: Stored(*rest) for digest, *rest in rows.all()}
-    return list(stored.values())
+def _store_results(connection: Connection, upload: Upload) -> dict[int, Track]:
+    """The track of each of the report's results, by the result's id."""
+    found: dict[bytes, tuple[int, int]] = {}
+    for digests in in_chunks(upload.digests):
+        query = select(results.c.digest, results.c.id, results.c.cell_id).where(results.c.digest.in_(digests))
+        found |= {digest: (id, cell_id) for digest, id, cell_id in connection.execute(query).all()}
+    every = list(zip(upload.digests, upload.report.results, upload.bodies, strict=True))
+    if new := [each for each in every if each[0] not in found]:
+        keys: list[CellKey] = [(result.op, result.dtype, result.mode) for _, result, _ in new]
+        cell_ids, rows = _cell_ids(connection, keys), []
+        for id, (key, (digest, result, body)) in enumerate(zip(keys, new, strict=True), next_id(connection, results)):
+            found[digest] = (id, cell_ids[key])
+            rows.append((id, digest, cell_ids[key], result.status, body.decode()))
+        insert_rows(connection, results, ["id", "digest", "cell_id", "status", "body"], rows)
+    return {found[digest][0]: (found[digest][1], result.status != "unknown") for digest, result, _ in every}
 
 
 def store(connection: Connection, upload: Upload, token_id: int | None, source: str = "upload") -> bool:
@@ -125,13 +108,13 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
         if connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id))) != upload.digest:
             raise Conflict(f"Run {report.id} is stored with other content. Give this report an id of its own.")
         return False
-    stored = _store_results(connection, upload.entries)
+    tracks = _store_results(connection, upload)
     packed = {
-        "manifest": pack_ids(each.result_id for each in stored),
-        "known_cells": pack_bits([each.cell_id for each in stored if each.status != "unknown"]),
-        "unknown_cells": pack_bits([each.cell_id for each in stored if each.status == "unknown"]),
+        "manifest": pack_ids(tracks),
+        "known_cells": pack_bits([cell_id for cell_id, is_known in tracks.values() if is_known]),
+        "unknown_cells": pack_bits([cell_id for cell_id, is_known in tracks.values() if not is_known]),
     }
     connection.execute(update(runs).filter_by(id=run_id).values(packed))
-    update_transitions(connection, series_id, {run_id})
+    update_transitions(connection, series_id, {run_id}, tracks)
     raise_revision(connection)
     return True

@@ -4,10 +4,12 @@ They are a function of the runs that stand, in their order, so neither the order
 leave a trace.
 """
 
+from collections.abc import Mapping
+
 from sqlalchemy import Connection, bindparam, delete, select
 
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.database import is_among
+from dtypematrix_server.database import insert_rows, is_among
 from dtypematrix_server.runs.packing import unpack_ids
 from dtypematrix_server.tables import environments, results, runs, transitions
 
@@ -15,14 +17,17 @@ from dtypematrix_server.tables import environments, results, runs, transitions
 Track = tuple[int, bool]
 
 
-def _tracks(connection: Connection, result_ids: list[int]) -> dict[int, Track]:
-    query = select(results.c.id, results.c.cell_id, results.c.status).where(
-        is_among(connection, results.c.id, result_ids)
-    )
-    return {result_id: (cell_id, status != "unknown") for result_id, cell_id, status in connection.execute(query).all()}
+def _tracks(connection: Connection, result_ids: list[int], at_hand: Mapping[int, Track]) -> dict[int, Track]:
+    tracks = {result_id: at_hand[result_id] for result_id in result_ids if result_id in at_hand}
+    if missing := [result_id for result_id in result_ids if result_id not in tracks]:
+        query = select(*results.c["id", "cell_id", "status"]).where(is_among(connection, results.c.id, missing))
+        tracks |= {id: (cell_id, status != "unknown") for id, cell_id, status in connection.execute(query).all()}
+    return tracks
 
 
-def update_transitions(connection: Connection, series_id: int, changed_runs: set[int]) -> None:
+def update_transitions(
+    connection: Connection, series_id: int, changed_runs: set[int], at_hand: Mapping[int, Track]
+) -> None:
     """Work them out again from the earliest run that arrived, was retracted or was restored."""
     in_series = select(runs.c.id, runs.c.retracted_at, environments.c.version, runs.c.finished_at, runs.c.report_id)
     ordered = sorted(
@@ -44,7 +49,7 @@ def update_transitions(connection: Connection, series_id: int, changed_runs: set
         if run.retracted_at is None:
             manifest = connection.execute(select(runs.c.manifest).filter_by(id=run.id)).scalar_one()
             different = [result_id for result_id in unpack_ids(manifest) if result_id not in standing]
-            for result_id, track in _tracks(connection, different).items():
+            for result_id, track in _tracks(connection, different, at_hand).items():
                 standing.discard(current.get(track))
                 standing.add(result_id)
                 current[track] = result_id
@@ -54,8 +59,5 @@ def update_transitions(connection: Connection, series_id: int, changed_runs: set
     if stale := [{"run": run_id, "cell": cell_id} for run_id, cell_id, _, _ in existing - wanted]:
         which = {"series_id": series_id, "run_id": bindparam("run"), "cell_id": bindparam("cell")}
         connection.execute(delete(transitions).filter_by(**which), stale)
-    if fresh := sorted(wanted - existing):
-        names = [column.name for column in columns]
-        connection.execute(
-            transitions.insert(), [dict(zip(names, row, strict=True), series_id=series_id) for row in fresh]
-        )
+    names = ["series_id", *(column.name for column in columns)]
+    insert_rows(connection, transitions, names, [(series_id, *row) for row in sorted(wanted - existing)])

@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ValidationError
 
 from dtypematrix.answers import Answer
@@ -18,6 +18,7 @@ from dtypematrix.snapshot import Document
 from dtypematrix.statuses import AnswerStatus
 from dtypematrix_server.bodies import described, read_body
 from dtypematrix_server.dependencies import Reading, Site
+from dtypematrix_server.etags import tagged
 from dtypematrix_server.problems import documented
 from dtypematrix_server.support.matrix import Columns, Matrix, as_csv, build_matrix, narrowed
 from dtypematrix_server.support.service import ask, latest_measurements, resolved
@@ -37,14 +38,14 @@ ModeName = Annotated[str | None, Query(description="forward (the default), backw
 NamePart = Annotated[str, Query(max_length=200, description="Only ops whose name holds this.")]
 StatusFilter = Literal[AnswerStatus, "caveat", ""]
 Several = Annotated[list[str] | None, Query(max_length=100, description="Only these.")]
+_UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "The ETag in If-None-Match is current"}}
 
 
 class Pasted(BaseModel):
     text: str
 
 
-@router.get("/support")
-def get_support(
+def answer_asked_for(
     read: Reading,
     site: Site,
     dtype: Annotated[str, Query(examples=["float8_e4m3fn"])],
@@ -55,7 +56,6 @@ def get_support(
     mode: ModeName = None,
     case: Annotated[str | None, Query(description="Ask about one case of the cell.")] = None,
 ) -> Answer:
-    """Does this op work in this dtype on this device? Without a measurement the status is `unknown`."""
     with read() as (connection, known):
         question = understand(
             known.vocabulary,
@@ -68,6 +68,12 @@ def get_support(
             case=case,
         )
         return ask(connection, known, question, site)
+
+
+@router.get("/support", response_model=Answer, responses=_UNCHANGED)
+def get_support(answer: Annotated[Answer, Depends(answer_asked_for)], request: Request) -> Response:
+    """Does this op work in this dtype on this device? Without a measurement the status is `unknown`."""
+    return tagged(request, answer.model_dump_json().encode())
 
 
 def matrix_asked_for(
@@ -86,23 +92,25 @@ def matrix_asked_for(
         return build_matrix(connection, known, scope, op or (), dtype or (), columns)
 
 
-@router.get("/matrix", response_model=Matrix, responses={200: {"content": {"text/csv": {}}}})
+@router.get("/matrix", response_model=Matrix, responses={200: {"content": {"text/csv": {}}}, **_UNCHANGED})
 def get_matrix(
+    request: Request,
     matrix: Annotated[Matrix, Depends(matrix_asked_for)],
     name: NamePart = "",
     status: StatusFilter = "",
     format: Literal["json", "csv"] = "json",
-) -> Matrix | Response:
+) -> Response:
     """Every probed cell that matches, each decided as `/support` would decide it."""
     matrix = narrowed(matrix, name, status)
     if format == "csv":
         headers = {"Content-Disposition": 'attachment; filename="dtypematrix.csv"'}
         return Response(as_csv(matrix), media_type="text/csv", headers=headers)
-    return matrix
+    return tagged(request, matrix.model_dump_json().encode())
 
 
-@router.get("/snapshot", response_model=Document, responses={304: {"description": "The ETag is current"}})
+@router.get("/snapshot", response_model=Document, responses=_UNCHANGED)
 def get_snapshot(
+    request: Request,
     read: Reading,
     site: Site,
     framework: Several = None,
@@ -112,7 +120,6 @@ def get_snapshot(
     op: OpNames = None,
     dtype: DtypeNames = None,
     mode: Several = None,
-    if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """Each matching environment's latest results, from which a client answers as this server would."""
 
@@ -129,9 +136,7 @@ def get_snapshot(
             each_of(mode, resolve_mode),
         )
         data, etag = snapshot_of(connection, known, wanted, site)
-    if etag in if_none_match:
-        return Response(status_code=304, headers={"ETag": etag})
-    return Response(data, media_type="application/json", headers={"ETag": etag})
+    return tagged(request, data, etag=etag)
 
 
 async def _log_text(request: Request) -> str:

@@ -1,6 +1,5 @@
 """Snapshots, put together from stored JSON that is never parsed."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from dtypematrix.names.versions import public_version, version_matches
 from dtypematrix.snapshot import Names, key_of, render
 from dtypematrix_server.catalogue.service import Known
 from dtypematrix_server.catalogue.timeline import bodies_of, timelines
+from dtypematrix_server.etags import etag_of
 from dtypematrix_server.support.service import only
 
 
@@ -51,7 +51,7 @@ def _build(connection: Connection, known: Known, wanted: Wanted, site: str) -> t
         devices=sorted(vocabulary.devices.reported),
     )
     data = render(site, names, known.notes, runs)
-    return data, f'"{hashlib.sha256(data).hexdigest()[:32]}"'
+    return data, etag_of(data)
 
 
 def snapshot_of(connection: Connection, known: Known, wanted: Wanted, site: str) -> tuple[bytes, str]:

@@ -12,7 +12,7 @@ from dtypematrix.errors import BadInput
 from dtypematrix.names.spelling import MAX_NAME_LENGTH
 from dtypematrix_server.tables import tokens
 
-TokenScope = Literal["upload", "probe", "admin"]
+TokenScope = Literal["read", "upload", "probe", "admin"]
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,9 @@ def _link(name: str, table: str, nullable: bool = False) -> sa.Column[int]:
 
 
 def upgrade() -> None:
-    state = op.create_table("state", _id(), sa.Column("revision", sa.BigInteger, nullable=False))
-    op.bulk_insert(state, [{"id": 1, "revision": 0}])
+    counters = [sa.Column(name, sa.BigInteger, nullable=False) for name in ("revision", "generation")]
+    state = op.create_table("state", _id(), *counters)
+    op.bulk_insert(state, [{"id": 1, "revision": 0, "generation": 0}])
     op.create_table(
         "tokens",
         _id(),
@@ -73,7 +74,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("cell_id", "series_id", "run_id"),
         sqlite_with_rowid=False,
     )
-    op.create_index("ix_transitions_series_id", "transitions", ["series_id"])
+    op.create_index("ix_transitions_series_id_run_id", "transitions", ["series_id", "run_id"])
     op.create_table(
         "notes",
         sa.Column("id", sa.Text, primary_key=True),

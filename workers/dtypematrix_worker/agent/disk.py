@@ -64,6 +64,11 @@ class Outbox:
         name = f"{int(job is None)}-{time.time_ns()}_{uuid.UUID(job) if job else ''}.json"
         os.replace(file.name, self._waiting / name)
 
+    def note_contact(self) -> None:
+        """For a container's health check."""
+        with suppress(OSError):
+            self._waiting.with_name("last-contact").touch()
+
     def waiting(self) -> list[Path]:
         return sorted(self._waiting.glob("*.json"))
 

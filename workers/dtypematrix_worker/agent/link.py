@@ -80,6 +80,7 @@ class Link:
             beat = Heartbeat(state="probing" if self._job else "sweeping" if is_busy else "idle", job=self._job)
             with suppress(DtypematrixError):
                 self._client.send("POST", f"{self._path}/heartbeat", beat)
+                self._outbox.note_contact()
 
     def _keep_sending(self) -> None:
         while not self._closed.is_set():

@@ -1,0 +1,55 @@
+# Two targets. `server` has no framework. `worker` adds dtypematrix to any image that has a framework and NumPy:
+#
+#   docker build --target worker --build-arg WORKER_BASE=rocm/pytorch:latest .
+
+ARG WORKER_BASE=cpu
+ARG PYTHON_IMAGE=python:3.12-slim-bookworm
+
+FROM ${PYTHON_IMAGE} AS source
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY client client
+COPY workers workers
+COPY app app
+COPY migrations migrations
+
+FROM ${PYTHON_IMAGE} AS cpu
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir --index-url "${TORCH_INDEX}" torch==2.13.0 \
+ && pip install --no-cache-dir numpy==2.4.6
+
+# The worker gets a Python of its own, so the vendor's is left as it is and may be as old as 3.9.
+FROM ${PYTHON_IMAGE} AS agent
+RUN pip install --no-cache-dir uv==0.13.15
+COPY --from=source /source /source
+ENV UV_PYTHON_INSTALL_DIR=/opt/dtypematrix/python
+RUN uv venv --managed-python --python 3.12 /opt/dtypematrix/venv \
+ && uv pip install --no-cache --compile-bytecode --python /opt/dtypematrix/venv --constraint /source/constraints.txt /source
+
+# hadolint ignore=DL3006
+FROM ${WORKER_BASE} AS worker
+# hadolint ignore=DL3002
+USER root
+COPY --from=agent /opt/dtypematrix /opt/dtypematrix
+RUN useradd --uid 10001 --create-home dtypematrix \
+ && install -d -o 10001 /data \
+ && ln -s /opt/dtypematrix/venv/bin/dtypematrix /usr/local/bin/dtypematrix
+USER 10001
+ENV XDG_DATA_HOME=/data HOME=/home/dtypematrix
+VOLUME /data
+# A worker listens on no port. It touches this file whenever the server acknowledges a heartbeat.
+HEALTHCHECK --interval=30s --start-period=5m CMD ["sh", "-c", "find /data/dtypematrix -name last-contact -mmin -3 | grep -q ."]
+CMD ["dtypematrix", "worker", "--python", "python3"]
+
+FROM ${PYTHON_IMAGE} AS server
+COPY --from=source /source /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[postgres]" \
+ && useradd --uid 10001 --create-home dtypematrix \
+ && install -d -o 10001 /data /secrets/database /secrets/worker
+USER 10001
+ENV XDG_DATA_HOME=/data
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --start-period=60s \
+  CMD ["python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz', timeout=5)"]
+CMD ["dtypematrix", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# The full suite as a Slurm array job: each task probes one shard, keeps its report and uploads it.
+#
+#   export DTYPEMATRIX_URL=... DTYPEMATRIX_TOKEN=...
+#   sbatch --gpus=1 deploy/sweep.sbatch --device cuda --mode forward --mode backward
+#
+# Arguments go to `dtypematrix probe`, which must be on the PATH. Without a token the reports are only kept.
+# Change the number of shards with --array=1-N. To run some again, say how many there are: SHARDS=8 sbatch --array=3,5
+#
+#SBATCH --job-name=dtypematrix
+#SBATCH --array=1-8
+#SBATCH --time=02:00:00
+#SBATCH --output=dtypematrix-%A-%a.log
+set -euo pipefail
+
+if [[ -n ${SHARDS:-} ]]; then
+  shard=$SLURM_ARRAY_TASK_ID/$SHARDS
+elif ((SLURM_ARRAY_TASK_MAX - SLURM_ARRAY_TASK_MIN + 1 == SLURM_ARRAY_TASK_COUNT)); then
+  shard=$((SLURM_ARRAY_TASK_ID - SLURM_ARRAY_TASK_MIN + 1))/$SLURM_ARRAY_TASK_COUNT
+else
+  echo "The array has gaps, so set SHARDS to the number of shards." >&2
+  exit 2
+fi
+
+exec dtypematrix probe --suite full --shard "$shard" --runners "${SLURM_CPUS_PER_TASK:-1}" \
+  --out "dtypematrix-$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID.json" ${DTYPEMATRIX_TOKEN:+--upload} "$@"

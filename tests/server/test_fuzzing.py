@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+from support import H100, report, result
+
+
+def test_schemathesis_finds_no_server_error(server, tmp_path):
+    server.store(report(result(), version="2.8.0"), report(result("crash")), report(result(), on=H100))
+    options = ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "12", "--phases", "coverage,fuzzing"]
+    options += ["--header", f"Authorization: Bearer {server.token('admin')}", "--suppress-health-check", "all"]
+    # Long polls are left to end at once.
+    (tmp_path / "schemathesis.toml").write_text("[parameters]\nwait = 0\n")
+    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
+    done = subprocess.run(
+        [*command, f"{server.url}/openapi.json", *options], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-6000:]
+    assert 'status="5' not in server.http.get("/metrics").text
