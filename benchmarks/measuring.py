@@ -59,6 +59,16 @@ def verdict(name: str, value: float, *, at_most: float | None = None, at_least: 
     return is_met
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@stamina.retry(on=httpx.TransportError, attempts=None, timeout=120, wait_max=0.1)
+def wait_for(url: str) -> None:
+    httpx.get(url).raise_for_status()
+
+
 @contextlib.contextmanager
 def started(*arguments: str, env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     quiet = subprocess.DEVNULL
@@ -72,8 +82,7 @@ def started(*arguments: str, env: dict[str, str]) -> Iterator[subprocess.Popen[b
 @contextlib.contextmanager
 def server(*, bundled: bool) -> Iterator[dict[str, str]]:
     """A server on a new database and a loopback port. Gives the settings that reach it, with an admin token."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         env = {
             "DTYPEMATRIX_DATABASE_URL": f"sqlite:///{folder}/db",
@@ -84,6 +93,5 @@ def server(*, bundled: bool) -> Iterator[dict[str, str]]:
         create = [*DTYPEMATRIX, "token", "create", "benchmark", "--scope", "admin"]
         env["DTYPEMATRIX_TOKEN"] = subprocess.check_output(create, env=os.environ | env, text=True).strip()
         with started("serve", "--port", str(port), env=env):
-            ask = stamina.retry(on=httpx.TransportError, attempts=None, timeout=120, wait_max=0.1)(httpx.get)
-            ask(f"{env['DTYPEMATRIX_URL']}/support?dtype=float16").raise_for_status()
+            wait_for(f"{env['DTYPEMATRIX_URL']}/support?dtype=float16")
             yield env

@@ -1,6 +1,7 @@
 """Lists page by cursor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Query
@@ -32,14 +33,12 @@ class Paging:
         shown = list(items[: self.limit])
         return Page(items=shown, next=str(key(shown[-1])) if len(items) > self.limit else None)
 
-    def page_of(self, items: Sequence[Item], key: Callable[[Item], object]) -> Page[Item]:
-        """A page of a list that is held whole."""
-        if self.cursor is None:
-            return self.cut(items, key)
-        keys = [str(key(item)) for item in items]
-        if self.cursor not in keys:
+    def page_of(self, items: Iterable[Item], key: Callable[[Item], object]) -> Page[Item]:
+        """A page of a list that is read from its start, and no further than the page needs."""
+        rest = iter(items)
+        if self.cursor is not None and self.cursor not in (str(key(item)) for item in rest):
             raise bad_cursor()
-        return self.cut(items[keys.index(self.cursor) + 1 :], key)
+        return self.cut(list(islice(rest, self.limit + 1)), key)
 
 
 def bad_cursor() -> BadInput:

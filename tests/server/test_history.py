@@ -9,6 +9,7 @@ from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
 from dtypematrix_server.catalogue.service import Catalogue
+from dtypematrix_server.history import service
 from dtypematrix_server.history.service import Filter, changes, history_of
 from dtypematrix_server.runs.retraction import one_run, set_retracted
 from dtypematrix_server.runs.store import Upload, store
@@ -57,7 +58,7 @@ def test_any_order_of_arrival_and_of_retraction_gives_the_same_history(server):
                 for each in some:
                     set_retracted(connection, one_run(connection, each.id), is_retracted)
             known, questions = Catalogue().as_seen_by(connection), [Question(op, "float16", Scope()) for op in OPS]
-            found = changes(connection, known, Filter())
+            found = list(changes(connection, known, Filter(), None))
             rest = [(history_of(connection, known, each), ask(connection, known, each, "")) for each in questions]
             connection.rollback()
         return found, rest
@@ -148,3 +149,14 @@ def test_a_note_is_related_to_its_cells_and_sets_no_status(server):
     assert server.ask(device="h100")["status"] == "unknown"
     assert run("note", "remove", created["id"], env=server.env | {"DTYPEMATRIX_TOKEN": admin}).returncode == 0
     assert linked(device="h100") == []
+
+
+def test_changes_page_across_versions_and_an_early_page_reads_no_older_one(server, monkeypatch):
+    server.store(*(report(result(["supported", "crash"][minor % 2]), version=f"2.{minor}.0") for minor in range(7)))
+    read, work_out = [], service._changes_brought_by
+    monkeypatch.setattr(service, "_changes_brought_by", lambda *given: read.append(str(given[2])) or work_out(*given))
+    pages = [server.get("/changes", limit=2)]
+    assert read == ["2.6.0", "2.5.0", "2.4.0"]
+    while pages[-1]["next"]:
+        pages.append(server.get("/changes", limit=2, cursor=pages[-1]["next"]))
+    assert [each["to"]["version"][2] for page in pages for each in page["items"]] == list("654321")

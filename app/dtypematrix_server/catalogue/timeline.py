@@ -3,13 +3,15 @@
 A run's result for a cell is that of the cell's last transition at or before the run, if the run covers the cell.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
+from packaging.version import Version
 from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.measurements import Measurement, Origin
@@ -48,6 +50,14 @@ class Series:
         return {run.id: index for index, run in enumerate(self.runs)}
 
     @cached_property
+    def by_version(self) -> dict[Version, list[StoredRun]]:
+        return {version: list(runs) for version, runs in groupby(self.runs, lambda run: run.origin.order[0])}
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        return list(self.by_version)
+
+    @cached_property
     def by_environment(self) -> list[list[StoredRun]]:
         """Each environment's runs, latest first, without those that a later one of the same cells replaces."""
         found: dict[int, dict[tuple[bytes, bytes], StoredRun]] = defaultdict(dict)
@@ -82,6 +92,15 @@ class Timeline:
 
     def every_known(self) -> Iterator[Reference]:
         return filter(None, (self._in(run, True) for run in self.series.runs))
+
+    def known_in_and_just_before(self, version: Version) -> list[Reference]:
+        """Those of this version, and of the last one before it that has any."""
+
+        def known_in(version: Version) -> list[Reference]:
+            return [found for run in self.series.by_version.get(version, ()) if (found := self._in(run, True))]
+
+        earlier = reversed(self.series.versions[: bisect_left(self.series.versions, version)])
+        return next(filter(None, map(known_in, earlier)), []) + known_in(version)
 
     def latest_among(self, runs: Sequence[StoredRun]) -> Reference | None:
         """Of one environment's runs, the latest known result, or else the latest unknown one."""

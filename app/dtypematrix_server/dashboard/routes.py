@@ -162,7 +162,7 @@ def changes_page(
     with read() as (connection, known):
         scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
         trend = releases.trend(connection, known, Scope(scope.framework, None, scope.device, scope.mode))
-    found = releases.by_release(changes_asked_for(read, kind, **vars(scope)))
+    found = releases.by_release(list(changes_asked_for(read, kind, **vars(scope))))
     return render(
         request,
         "changes.html",

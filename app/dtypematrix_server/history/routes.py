@@ -1,3 +1,5 @@
+from collections.abc import Generator
+from contextlib import closing
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -6,7 +8,7 @@ from dtypematrix.changes import KINDS, Change, Diff
 from dtypematrix.names.frameworks import resolve_framework, resolve_mode
 from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import among, clean, fold, spelling_table
-from dtypematrix.names.versions import public_version, resolve_version, version_matches
+from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand
 from dtypematrix_server.dependencies import Reading, Site
 from dtypematrix_server.history import feed
@@ -52,40 +54,42 @@ def changes_asked_for(
     framework: Annotated[str | None, Query(description="Default: an op's prefix, else every framework.")] = None,
     version: Annotated[str | None, Query(description="Only the changes that this version or series brought.")] = None,
     mode: AnyMode = None,
-) -> list[Change]:
+) -> Generator[Change, None, None]:
+    """The generator holds a connection until it is exhausted or closed."""
     kind = kind and (_KINDS.get(fold(clean(kind))) or among("kind", kind, clean(kind), (), _KINDS))
     version = resolve_version(version) if version else None
     framework = framework or (framework_of_op(op[0]) if op else None)
-    with read() as (connection, known):
-        names = known.vocabulary
-        wanted = Filter(
-            *resolved(names, op or (), dtype or ()),
-            framework=resolve_framework(framework, names.frameworks) if framework else None,
-            device=names.devices.resolve(device) if device else None,
-            mode=resolve_mode(mode) if mode else None,
-        )
-        return [
-            each
-            for each in changes(connection, known, wanted)
-            if (not kind or each.kind == kind)
-            and minor in (None, each.minor)
-            and version_matches(public_version(each.after.version), version)
-        ]
+
+    def found() -> Generator[Change, None, None]:
+        with read() as (connection, known):
+            names = known.vocabulary
+            wanted = Filter(
+                *resolved(names, op or (), dtype or ()),
+                framework=resolve_framework(framework, names.frameworks) if framework else None,
+                device=names.devices.resolve(device) if device else None,
+                mode=resolve_mode(mode) if mode else None,
+            )
+            for each in changes(connection, known, wanted, version):
+                if (not kind or each.kind == kind) and minor in (None, each.minor):
+                    yield each
+
+    return found()
 
 
-AskedChanges = Annotated[list[Change], Depends(changes_asked_for)]
+AskedChanges = Annotated[Generator[Change, None, None], Depends(changes_asked_for)]
 
 
 @router.get("/changes")
 def list_changes(found: AskedChanges, paging: Paged) -> Page[Change]:
     """What changed between neighbouring measurements, newest version first."""
-    return paging.page_of(found, lambda change: change.id)
+    with closing(found):
+        return paging.page_of(found, lambda change: change.id)
 
 
 @router.get("/changes.atom", response_class=Response, responses={200: {"content": {feed.MEDIA_TYPE: {}}}})
 def changes_feed(found: AskedChanges, request: Request, site: Site) -> Response:
     """The most recently seen changes, as an Atom feed."""
-    return Response(feed.as_atom(found, str(request.url), site), media_type=feed.MEDIA_TYPE)
+    return Response(feed.as_atom(list(found), str(request.url), site), media_type=feed.MEDIA_TYPE)
 
 
 @router.get("/diff")

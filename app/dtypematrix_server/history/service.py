@@ -1,16 +1,19 @@
 """History, changes and diffs, by the rules in `dtypematrix.changes`."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 
+from packaging.version import Version
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
 from dtypematrix.changes import Cells, Change, Diff, Kind, changes_in, diff, gravest_first
 from dtypematrix.errors import BadName
 from dtypematrix.measurements import Measurement, combined_status, deciding
-from dtypematrix.names.versions import newest, public_version
+from dtypematrix.names.versions import newest, public_version, version_matches
 from dtypematrix.questions import Question, Scope, understand_environment
 from dtypematrix.statuses import Status
 from dtypematrix_server.catalogue.service import Known
@@ -79,41 +82,42 @@ class Filter:
     mode: str | None = None
 
 
-def _changes(connection: Connection, known: Known, wanted: Filter) -> list[Change]:
-    found: list[Change] = []
+def _place(series: Series) -> tuple[str, str]:
+    origin = series.runs[0].origin
+    return origin.framework, origin.device.model
 
-    def place(series: Series) -> tuple[str, str]:
-        origin = series.runs[0].origin
-        return origin.framework, origin.device.model
 
-    series = known.series_of(wanted.framework, wanted.device)
-    conditions = only(wanted.ops, wanted.dtypes, wanted.mode)
-    for _, group in groupby(sorted(series, key=place), place):
+def _changes_brought_by(connection: Connection, alike: list[Series], version: Version, wanted: Filter) -> list[Change]:
+    """On one device model."""
+    # Within a series a change is a transition. Between two, any earlier transition can have made them differ.
+    versions = {version} if len(alike) == 1 else {v for each in alike for v in each.by_version if v <= version}
+    runs = {run.id for each in alike for v in versions for run in each.by_version.get(v, ())}
+    runs.discard(min((each.runs[0] for each in alike), key=lambda run: run.origin.order).id)
+    ids = transitions.c.series_id.in_([each.id for each in alike]), is_among(connection, transitions.c.run_id, runs)
+    moved = transitions.c.cell_id.in_(select(transitions.c.cell_id).where(*ids).correlate(None))
+    differing = {}
+    for key, lines in timelines(connection, alike, moved, *only(wanted.ops, wanted.dtypes, wanted.mode)).items():
+        references = [each for line in lines for each in line.known_in_and_just_before(version)]
+        if len({each.result_id for each in references}) > 1:
+            differing[key] = references
+    found = (change for of_cell in fetched(connection, differing).values() for change in changes_in(of_cell))
+    return [change for change in found if public_version(change.after.version) == version]
+
+
+def changes(connection: Connection, known: Known, wanted: Filter, version: str | None) -> Iterator[Change]:
+    """A version at a time, so that a page costs only the versions that it shows."""
+    models: dict[tuple[str, Version], list[list[Series]]] = defaultdict(list)
+    for (framework, _), group in groupby(sorted(known.series_of(wanted.framework, wanted.device), key=_place), _place):
         alike = list(group)
-        # A cell that has changed has a transition in some run other than its device's first.
-        _, *later = sorted((run for each in alike for run in each.runs), key=lambda run: run.origin.order)
-        ids = (
-            transitions.c.series_id.in_([each.id for each in alike]),
-            is_among(connection, transitions.c.run_id, (r.id for r in later)),
-        )
-        moved = transitions.c.cell_id.in_(select(transitions.c.cell_id).where(*ids).correlate(None))
-        changing = {
-            key: lines
-            for key, lines in timelines(connection, alike, moved, *conditions).items()
-            if len({result_id for line in lines for _, result_id in line.tracks[True]}) > 1
-        }
-        for of_cell in measurements(connection, changing, Timeline.every_known).values():
-            found += changes_in(of_cell)
-    found.sort(key=lambda change: (gravest_first(change), change.device, change.id))
+        for each in {each for series in alike for each in series.by_version if version_matches(each, version)}:
+            models[framework, each].append(alike)
+    worked_out: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else known.remember(wanted, dict)
     # Newest version first. The framework decides before that, since versions of two cannot be compared.
-    found.sort(key=lambda change: (change.framework, public_version(change.after.version)), reverse=True)
-    return found
-
-
-def changes(connection: Connection, known: Known, wanted: Filter) -> list[Change]:
-    if wanted.ops:
-        return _changes(connection, known, wanted)
-    return known.remember(wanted, lambda: _changes(connection, known, wanted))
+    for key in sorted(models, reverse=True):
+        if key not in worked_out:
+            found = (each for alike in models[key] for each in _changes_brought_by(connection, alike, key[1], wanted))
+            worked_out[key] = sorted(found, key=lambda change: (gravest_first(change), change.device, change.id))
+        yield from worked_out[key]
 
 
 def environment_names(known: Known) -> list[str]:

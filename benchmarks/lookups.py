@@ -1,0 +1,157 @@
+"""GET /support beside Datasette and an empty route at one million results, and reading at ten million.
+
+Needs wrk, and Datasette on the PATH. `--keep FOLDER` keeps the databases, which take minutes to build, for next time.
+"""
+
+import argparse
+import contextlib
+import os
+import random
+import re
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote_plus
+
+import fleet
+import httpx
+import psutil
+from measuring import DTYPEMATRIX, free_port, verdict, wait_for
+
+from dtypematrix_server.database import Database
+from dtypematrix_server.runs.store import Upload, store
+
+MILLION, TEN_MILLION = (8, 9), (24, 30)  # Devices and versions.
+SCRIPT = """
+local requests, at = {}, 0
+init = function(args) for path in io.lines(args[1]) do requests[#requests + 1] = wrk.format("GET", path) end end
+request = function() at = at % #requests + 1; return requests[at] end
+done = function(summary, latency) io.write("median=", latency:percentile(50), "\\n") end
+"""
+
+
+def built(path: Path, size: tuple[int, int]) -> Path:
+    if not path.exists():
+        with contextlib.closing(Database(f"sqlite:///{path}")) as database:
+            database.migrate()
+            for report in fleet.reports(*size):
+                with database.write() as connection:
+                    store(connection, Upload(report), None)
+    return path
+
+
+def as_one_table(path: Path) -> Path:
+    if not path.exists():
+        with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+            connection.execute(
+                "CREATE TABLE results (id INTEGER PRIMARY KEY, device, version, op, dtype, status, reason)"
+            )
+            for report in fleet.reports(*MILLION):
+                where = (report.environment.device_name, report.environment.version)
+                rows = [(*where, each.op, each.dtype, each.status, each.reason) for each in report.results]
+                connection.executemany("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+    return path
+
+
+def questions(size: tuple[int, int], count: int) -> list[str]:
+    draw = random.Random(0)
+    return [
+        f"op={quote_plus(cell.op)}&dtype={cell.dtype}&device={fleet.device_name(draw.randrange(size[0]))}"
+        f"&version=2.{draw.randrange(size[1])}.0"
+        for cell in draw.choices(fleet.RESULTS, k=count)
+    ]
+
+
+@dataclass
+class Subject:
+    url: str
+    process: psutil.Popen
+    paths: Path
+
+    def load(self, connections: int, seconds: int) -> tuple[float, float]:
+        """Requests a second, and the median latency in microseconds."""
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(self.paths.with_name("load.lua"))]
+        printed = subprocess.check_output([*command, self.url, "--", str(self.paths)], text=True)
+        if "Non-2xx" in printed:
+            raise SystemExit(printed)
+        rate, median = re.findall(r"(?:Requests/sec: +|median=)([\d.]+)", printed)
+        return float(rate), float(median)
+
+
+@contextlib.contextmanager
+def serving(command: list[str], paths: list[str], folder: Path, database: Path | None = None) -> Iterator[Subject]:
+    port, quiet = free_port(), subprocess.DEVNULL
+    listed = folder / f"{port}.txt"
+    listed.write_text("\n".join(paths))
+    env = os.environ | {"DTYPEMATRIX_DATABASE_URL": f"sqlite:///{database}", "DTYPEMATRIX_BUNDLED": "false"}
+    with psutil.Popen([*command, "--port", str(port)], env=env, stdout=quiet, stderr=quiet) as process:
+        try:
+            subject = Subject(f"http://127.0.0.1:{port}", process, listed)
+            wait_for(subject.url + paths[0])
+            subject.load(8, 10 if database else 2)
+            yield subject
+        finally:
+            process.terminate()
+
+
+def cost_of(subject: Subject, paths: list[str]) -> tuple[float, float]:
+    """Median seconds and bytes of first requests, so that no answer comes from a cache."""
+    with httpx.Client(base_url=subject.url, timeout=300) as client:
+        responses = [client.get(path).raise_for_status() for path in paths]
+    seconds = statistics.median(each.elapsed.total_seconds() for each in responses)
+    return seconds, statistics.median(len(each.content) for each in responses)
+
+
+def scaling(small: Subject, large: Subject) -> Iterator[bool]:
+    cells = [re.sub("&version=.*", "", each) for each in questions(MILLION, 50)]
+    devices = [fleet.device_name(device) for device in range(5)]
+    for name, paths in {
+        "/history": [f"/history?{each}" for each in cells],
+        "/changes of an op": [f"/changes?{each.partition('&')[0]}&limit=1000" for each in cells],
+        "/changes of a version": [f"/changes?device={each}&version=2.5.0" for each in devices],
+        "/changes, first page": [f"/changes?device={each}&limit=100" for each in devices],
+        "the matrix page": [f"/?framework=torch&device={each}&version=2.5.0" for each in devices],
+    }.items():
+        (before, bytes_before), (after, bytes_after) = cost_of(small, paths), cost_of(large, paths)
+        print(f"{name}: {before:.3f} s for {bytes_before:,.0f} B, then {after:.3f} s for {bytes_after:,.0f} B")
+        growth = after / before / (bytes_after / bytes_before)
+        yield verdict(f"{name}, growth of time over growth of the answer", growth, at_most=1.25)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--keep", type=Path)
+kept = parser.parse_args().keep
+with contextlib.ExitStack() as stack:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    (folder / "load.lua").write_text(SCRIPT)
+    (data := kept or folder).mkdir(exist_ok=True)
+
+    def ours(name: str, size: tuple[int, int]) -> Subject:
+        paths = [f"/support?{each}" for each in questions(size, 200_000)]
+        return stack.enter_context(serving([*DTYPEMATRIX, "serve"], paths, folder, built(data / name, size)))
+
+    small, large = ours("million.db", MILLION), ours("ten-million.db", TEN_MILLION)
+    rows = [f"/plain/results/{id}.json" for id in random.Random(0).sample(range(1, 1_000_000), 200_000)]
+    datasette = stack.enter_context(serving(["datasette", str(as_one_table(data / "plain.db"))], rows, folder))
+    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--app-dir", str(Path(__file__).parent)]
+    empty = stack.enter_context(serving([*uvicorn, "empty_route:app"], small.paths.read_text().split(), folder))
+
+    rounds = [[each.load(32, 3)[0] for each in (small, large, datasette, empty)] for _ in range(3)]
+    rate, large_rate, datasette_rate, empty_rate = map(statistics.median, zip(*rounds, strict=True))
+    print(f"a second: {rate:.0f}; ten million {large_rate:.0f}; Datasette {datasette_rate:.0f}; empty {empty_rate:.0f}")
+    rounds = [[each.load(1, 2)[1] for each in (small, large)] for _ in range(3)]
+    latency, large_latency = map(statistics.median, zip(*rounds, strict=True))
+    print(f"median latency: {latency:.0f} µs; at ten million {large_latency:.0f} µs")
+    met = [
+        verdict("times Datasette", rate / datasette_rate, at_least=3.5),
+        verdict("share of the empty route", rate / empty_rate, at_least=0.7),
+        verdict("median latency at ten million, over that at one", large_latency / latency, at_most=1.5),
+        *scaling(small, large),
+        verdict("GB of memory after all that", large.process.memory_info().rss / 1e9, at_most=1),
+    ]
+sys.exit(not all(met))
