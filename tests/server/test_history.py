@@ -153,8 +153,10 @@ def test_a_note_is_related_to_its_cells_and_sets_no_status(server):
 
 def test_changes_page_across_versions_and_an_early_page_reads_no_older_one(server, monkeypatch):
     server.store(*(report(result(["supported", "crash"][minor % 2]), version=f"2.{minor}.0") for minor in range(7)))
-    read, work_out = [], service._changes_brought_by
-    monkeypatch.setattr(service, "_changes_brought_by", lambda *given: read.append(str(given[2])) or work_out(*given))
+    read, work_out = [], service._DeviceChanges.brought_by
+    monkeypatch.setattr(
+        service._DeviceChanges, "brought_by", lambda *given: read.append(str(given[1])) or work_out(*given)
+    )
     pages = [server.get("/changes", limit=2)]
     assert read == ["2.6.0", "2.5.0", "2.4.0"]
     while pages[-1]["next"]:

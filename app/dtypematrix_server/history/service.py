@@ -1,9 +1,10 @@
 """History, changes and diffs, by the rules in `dtypematrix.changes`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby
 
 from packaging.version import Version
@@ -17,7 +18,7 @@ from dtypematrix.names.versions import newest, public_version, version_matches
 from dtypematrix.questions import Question, Scope, understand_environment
 from dtypematrix.statuses import Status
 from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import Series, Timeline, fetched, measurements, timelines
+from dtypematrix_server.catalogue.timeline import CellKey, Series, StoredRun, Timeline, fetched, measurements, timelines
 from dtypematrix_server.database import is_among
 from dtypematrix_server.support.service import candidates_by_cell, only, timelines_of
 from dtypematrix_server.tables import transitions
@@ -87,35 +88,55 @@ def _place(series: Series) -> tuple[str, str]:
     return origin.framework, origin.device.model
 
 
-def _changes_brought_by(connection: Connection, alike: list[Series], version: Version, wanted: Filter) -> list[Change]:
-    """On one device model."""
-    # Within a series a change is a transition. Between two, any earlier transition can have made them differ.
-    versions = {version} if len(alike) == 1 else {v for each in alike for v in each.by_version if v <= version}
-    runs = {run.id for each in alike for v in versions for run in each.by_version.get(v, ())}
-    runs.discard(min((each.runs[0] for each in alike), key=lambda run: run.origin.order).id)
-    ids = transitions.c.series_id.in_([each.id for each in alike]), is_among(connection, transitions.c.run_id, runs)
-    moved = transitions.c.cell_id.in_(select(transitions.c.cell_id).where(*ids).correlate(None))
-    differing = {}
-    for key, lines in timelines(connection, alike, moved, *only(wanted.ops, wanted.dtypes, wanted.mode)).items():
-        references = [each for line in lines for each in line.known_in_and_just_before(version)]
-        if len({each.result_id for each in references}) > 1:
-            differing[key] = references
-    found = (change for of_cell in fetched(connection, differing).values() for change in changes_in(of_cell))
-    return [change for change in found if public_version(change.after.version) == version]
+class _DeviceChanges:
+    """The changes of one framework on one device model."""
+
+    def __init__(self, connection: Connection, alike: list[Series], wanted: Filter) -> None:
+        self._connection, self._alike, self._wanted = connection, alike, wanted
+
+    def _moved_in(self, runs: Iterable[StoredRun]) -> dict[CellKey, list[Timeline]]:
+        """The cells with a transition in these runs. Those of the device's first run are no changes."""
+        first = min((each.runs[0] for each in self._alike), key=lambda run: run.origin.order)
+        moved = select(transitions.c.cell_id).where(
+            transitions.c.series_id.in_([each.id for each in self._alike]),
+            is_among(self._connection, transitions.c.run_id, (run.id for run in runs if run is not first)),
+        )
+        conditions = only(self._wanted.ops, self._wanted.dtypes, self._wanted.mode)
+        return timelines(self._connection, self._alike, transitions.c.cell_id.in_(moved.correlate(None)), *conditions)
+
+    @cached_property
+    def _ever_changing(self) -> dict[CellKey, list[Timeline]]:
+        moved = self._moved_in(run for each in self._alike for run in each.runs)
+        return {key: lines for key, lines in moved.items() if len({id for t in lines for _, id in t.tracks[True]}) > 1}
+
+    def brought_by(self, version: Version) -> list[Change]:
+        # Two series can differ where neither has a transition. And a few ops cost less in one query than in many.
+        if len(self._alike) > 1 or self._wanted.ops:
+            candidates = self._ever_changing
+        else:
+            candidates = self._moved_in(self._alike[0].by_version[version])
+        differing = {}
+        for key, lines in candidates.items():
+            references = [each for line in lines for each in line.known_in_and_just_before(version)]
+            if len({each.result_id for each in references}) > 1:
+                differing[key] = references
+        cells = fetched(self._connection, differing).values() if differing else ()
+        return [each for cell in cells for each in changes_in(cell) if public_version(each.after.version) == version]
 
 
 def changes(connection: Connection, known: Known, wanted: Filter, version: str | None) -> Iterator[Change]:
     """A version at a time, so that a page costs only the versions that it shows."""
-    models: dict[tuple[str, Version], list[list[Series]]] = defaultdict(list)
+    models: dict[tuple[str, Version], list[_DeviceChanges]] = defaultdict(list)
     for (framework, _), group in groupby(sorted(known.series_of(wanted.framework, wanted.device), key=_place), _place):
         alike = list(group)
+        model = _DeviceChanges(connection, alike, wanted)
         for each in {each for series in alike for each in series.by_version if version_matches(each, version)}:
-            models[framework, each].append(alike)
+            models[framework, each].append(model)
     worked_out: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else known.remember(wanted, dict)
     # Newest version first. The framework decides before that, since versions of two cannot be compared.
     for key in sorted(models, reverse=True):
         if key not in worked_out:
-            found = (each for alike in models[key] for each in _changes_brought_by(connection, alike, key[1], wanted))
+            found = (each for model in models[key] for each in model.brought_by(key[1]))
             worked_out[key] = sorted(found, key=lambda change: (gravest_first(change), change.device, change.id))
         yield from worked_out[key]
 
