@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import islice, product
 from typing import Annotated
 from urllib.parse import parse_qs
@@ -83,12 +84,14 @@ def matrix_page(
         dtype = ["float16"]  # Every op in every dtype would be twenty thousand rows.
     matrix = matrix_asked_for(read, op, dtype, device, framework, version, mode, columns)
     scope = {"framework": matrix.framework, "version": matrix.version, "device": matrix.device, "mode": matrix.mode}
+    draw = partial(Grid, matrix, root_of(request))
+    grid = draw() if op or dtype else known.remember((Grid, version, *scope.values()), draw)
     return render(
         request,
         "matrix.html",
         **_choices(known, matrix.framework),
         matrix=matrix,
-        grid=Grid(matrix, root_of(request)),
+        grid=grid,
         ops=op,
         dtypes=dtype,
         all_dtypes=[each for family in DTYPE_FAMILIES.values() for each in family],
