@@ -8,7 +8,7 @@ run: .venv/installed-for-run
 	@exec $(BIN)/dtypematrix up
 
 test: .venv/installed-for-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-for-test
 	$(BIN)/ruff check .
