@@ -14,9 +14,9 @@ COPY app app
 COPY migrations migrations
 
 FROM ${PYTHON_IMAGE} AS cpu
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-cache-dir --index-url "${TORCH_INDEX}" torch==2.13.0 \
- && pip install --no-cache-dir numpy==2.4.6
+# Give PyTorch's CPU index here to leave out gigabytes of CUDA libraries.
+ARG PIP_EXTRA_INDEX_URL
+RUN pip install --no-cache-dir torch==2.13.0 numpy==2.4.6
 
 # The worker gets a Python of its own, so the vendor's is left as it is and may be as old as 3.9.
 FROM ${PYTHON_IMAGE} AS agent

@@ -14,7 +14,7 @@ x-server: &server
     DTYPEMATRIX_ROOT_PATH:
 
 x-worker: &worker
-  build: { context: ., target: worker }
+  build: { context: ., target: worker, args: [PIP_EXTRA_INDEX_URL] }
   init: true
   restart: unless-stopped
   depends_on: { token: { condition: service_completed_successfully } }
