@@ -38,3 +38,11 @@ def test_it_lists_the_tests_that_ran_on_no_machine(suite, lite):
     assert [run("blind-spots", *files, *flag, env=lite.env).returncode for flag in ([], ["--fail"])] == [0, 1]
     broken = run("blind-spots", suite.folder / "test_it.py")
     assert (broken.returncode, "cannot be read as JUnit XML" in broken.stderr) == (2, True)
+
+
+def test_a_reason_that_the_locale_cannot_print_is_still_listed(tmp_path):
+    (path := tmp_path / "a.xml").write_text(
+        '<testsuite><testcase classname="t" name="a"><skipped message="café"/></testcase></testsuite>', "utf-8"
+    )
+    done = run("blind-spots", path, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "caf?" in done.stdout) == (0, True)

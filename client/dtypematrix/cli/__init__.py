@@ -2,7 +2,8 @@
 
 import sys
 from importlib.metadata import entry_points
-from typing import Annotated
+from io import TextIOWrapper
+from typing import Annotated, cast
 
 import stamina
 import typer
@@ -53,6 +54,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")  # A CI runner's locale may be ASCII.
     stamina.instrumentation.set_on_retry_hooks([])
     try:
         build()(prog_name="dtypematrix")
