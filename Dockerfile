@@ -26,9 +26,7 @@ ENV UV_PYTHON_INSTALL_DIR=/opt/dtypematrix/python
 RUN uv venv --managed-python --python 3.12 /opt/dtypematrix/venv \
  && uv pip install --no-cache --compile-bytecode --python /opt/dtypematrix/venv --constraint /source/constraints.txt /source
 
-# hadolint ignore=DL3006
 FROM ${WORKER_BASE} AS worker
-# hadolint ignore=DL3002
 USER root
 COPY --from=agent /opt/dtypematrix /opt/dtypematrix
 RUN useradd --uid 10001 --create-home dtypematrix \
