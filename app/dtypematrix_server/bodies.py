@@ -7,6 +7,7 @@ import json
 import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
+from urllib.parse import parse_qs
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -52,6 +53,13 @@ async def read_body(request: Request, limit: int) -> bytes:
     if inflater and (not inflater.eof or inflater.unused_data):
         raise BadInput("The body is not one whole gzip stream.")
     return bytes(body)
+
+
+def form_field(name: str, limit: int) -> Callable[[Request], Awaitable[str]]:
+    async def parse(request: Request) -> str:
+        return parse_qs((await read_body(request, limit)).decode(errors="replace")).get(name, [""])[0]
+
+    return parse
 
 
 def json_body(model: type[_Model]) -> Callable[[Request], Awaitable[_Model]]:

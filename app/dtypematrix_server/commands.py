@@ -104,7 +104,7 @@ def create(
 def show() -> None:
     """List the tokens, without their secrets."""
     table = Table("name", "scope", "created", "state", box=None)
-    with _database() as database, database.write() as connection:
+    with _database() as database, database.read() as connection:
         from dtypematrix_server.tokens.service import list_tokens
 
         for token in list_tokens(connection):

@@ -195,6 +195,10 @@ def gravest_first(change: Change) -> tuple[object, ...]:
     return change.minor, KINDS.index(change.kind), change.mode, op_order(change.op), dtype_order(change.dtype)
 
 
+def count_by_kind(changes: Sequence[Change]) -> dict[Kind, int]:
+    return {kind: count for kind in KINDS if (count := sum(change.kind == kind for change in changes))}
+
+
 class Diff(BaseModel):
     base: str
     head: str
@@ -219,6 +223,6 @@ def diff(base_name: str, base: Cells, head_name: str, head: Cells) -> Diff:
         compared=len(before & after),
         only_in_base=len(before - after),
         only_in_head=len(after - before),
-        counts={kind: count for kind in KINDS if (count := sum(item.kind == kind for item in items))},
+        counts=count_by_kind(items),
         items=items,
     )

@@ -1,3 +1,5 @@
+from collections.abc import Callable, Collection, Mapping
+
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
@@ -25,6 +27,14 @@ class KnownDevice(BaseModel):
     measured: bool
 
 
+def _page_of_names(
+    paging: Paged, families: Mapping[str, str], reported: Collection[str], order: Callable[[str], tuple[int, str]]
+) -> Page[KnownName]:
+    names = sorted({*families, *reported}, key=order)
+    items = [KnownName(name=name, family=families.get(name), measured=name in reported) for name in names]
+    return paging.page_of(items, lambda each: each.name)
+
+
 @router.get("/environments")
 def list_environments(known: Everything, paging: Paged) -> Page[KnownEnvironment]:
     """Each framework version, device model and variant that has reported."""
@@ -34,19 +44,13 @@ def list_environments(known: Everything, paging: Paged) -> Page[KnownEnvironment
 @router.get("/ops")
 def list_ops(known: Everything, paging: Paged) -> Page[KnownName]:
     """The core ops, then those that reports brought."""
-    reported = known.vocabulary.ops
-    names = sorted({*CORE_OPS, *reported}, key=op_order)
-    items = [KnownName(name=name, family=CORE_OPS.get(name), measured=name in reported) for name in names]
-    return paging.page_of(items, lambda each: each.name)
+    return _page_of_names(paging, CORE_OPS, known.vocabulary.ops, op_order)
 
 
 @router.get("/dtypes")
 def list_dtypes(known: Everything, paging: Paged) -> Page[KnownName]:
     """The built-in dtypes, then those that reports brought."""
-    reported = known.vocabulary.dtypes
-    names = sorted({*DTYPES, *reported}, key=dtype_order)
-    items = [KnownName(name=name, family=DTYPES.get(name), measured=name in reported) for name in names]
-    return paging.page_of(items, lambda each: each.name)
+    return _page_of_names(paging, DTYPES, known.vocabulary.dtypes, dtype_order)
 
 
 @router.get("/devices")

@@ -19,7 +19,6 @@ _NAMESPACES = ("fft", "linalg", "masked", "signal", "special")
 @dataclass(frozen=True)
 class Column:
     name: str
-    family: str
     starts_family: bool
     # Of its cells with a known status, the percentage that is supported.
     share: int | None
@@ -68,7 +67,7 @@ class Grid:
         names = sorted(names, key=public_version) if self._field == "version" else names
         families = [DTYPES.get(name, "other") if self._field == "dtype" else "" for name in names]
         self.columns = [
-            Column(name, family, bool(index) and family != families[index - 1], _share(by_column[name]))
+            Column(name, bool(index) and family != families[index - 1], _share(by_column[name]))
             for index, (name, family) in enumerate(zip(names, families, strict=True))
         ]
 

@@ -1,14 +1,14 @@
 """Changes grouped by release and by cause, and support across versions."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from sqlalchemy import Connection, select
 
-from dtypematrix.changes import KINDS, Change, Kind
+from dtypematrix.changes import KINDS, Change, Kind, count_by_kind
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.questions import Scope
 from dtypematrix_server.catalogue.service import Known
@@ -38,7 +38,7 @@ class Cause:
 class Release:
     framework: str
     version: str
-    counts: dict[str, int]
+    counts: dict[Kind, int]
     causes: list[Cause]
 
 
@@ -73,8 +73,7 @@ def by_release(changes: Sequence[Change]) -> list[Release]:
     releases = []
     for (framework, version), group in groupby(changes, lambda change: (change.framework, change.after.version)):
         members = list(group)
-        counts = Counter(change.kind for change in members)
-        releases.append(Release(framework, version, {k: counts[k] for k in KINDS if counts[k]}, by_cause(members)))
+        releases.append(Release(framework, version, count_by_kind(members), by_cause(members)))
     return releases
 
 

@@ -8,6 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtypematrix.statuses import MEANINGS
 
+# Holds the token of a browser that has signed in to a private server.
+COOKIE = "dtypematrix_token"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -50,6 +52,6 @@ def render(request: Request, template: str, status: int = 200, /, **context: obj
         "page": template.removesuffix(".html"),
         "parameters": request.url.query,
         "q": "",
-        "is_signed_in": "dtypematrix_token" in request.cookies,
+        "is_signed_in": COOKIE in request.cookies,
     }
     return HTMLResponse(templates.get_template(template).render(shared | context), status, HEADERS)

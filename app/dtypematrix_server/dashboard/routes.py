@@ -1,7 +1,6 @@
 from functools import partial
 from itertools import islice, product
 from typing import Annotated
-from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -13,7 +12,7 @@ from dtypematrix.measurements import known as known_ones
 from dtypematrix.names.dtypes import DTYPE_FAMILIES, resolve_dtype
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Question, Scope, understand, understand_scope
-from dtypematrix_server.bodies import read_body
+from dtypematrix_server.bodies import form_field
 from dtypematrix_server.catalogue.service import Known
 from dtypematrix_server.dashboard import cell, releases, search
 from dtypematrix_server.dashboard.dtype import describe
@@ -42,6 +41,7 @@ router = APIRouter()
 pages = APIRouter(include_in_schema=False)
 
 Asked = Annotated[Answer, Depends(answer_asked_for)]
+PastedText = Annotated[str, Depends(form_field("q", MAX_LOG_BYTES))]
 Typed = Annotated[str, Query(max_length=60_000)]
 
 _MOST_ANSWERS = 40
@@ -85,7 +85,7 @@ def matrix_page(
     matrix = matrix_asked_for(read, op, dtype, device, framework, version, mode, columns)
     scope = {"framework": matrix.framework, "version": matrix.version, "device": matrix.device, "mode": matrix.mode}
     draw = partial(Grid, matrix, root_of(request))
-    grid = draw() if op or dtype else known.remember((Grid, version, *scope.values()), draw)
+    grid = draw() if op or dtype else known.remember((Grid, *scope.values()), draw)
     return render(
         request,
         "matrix.html",
@@ -137,12 +137,8 @@ def search_page(request: Request, read: Reading, site: Site, q: Typed = "") -> R
     return render(request, "search.html", q=q, puzzles={}, answers=answers, twin=twin)
 
 
-async def _pasted(request: Request) -> str:
-    return parse_qs((await read_body(request, MAX_LOG_BYTES)).decode(errors="replace")).get("q", [""])[0]
-
-
 @pages.post("/ui/search")
-def search_for_a_long_text(request: Request, text: Annotated[str, Depends(_pasted)]) -> RedirectResponse:
+def search_for_a_long_text(request: Request, text: PastedText) -> RedirectResponse:
     """A whole log does not fit in an address, but the lines that matter do."""
     return _redirect(request, "/ui/search", q=condensed(sightings(text)[:10]) or text[:200])
 

@@ -2,7 +2,6 @@
 
 import time
 from typing import Annotated
-from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
@@ -10,19 +9,20 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
-from dtypematrix_server.bodies import MAX_SMALL_BYTES, read_body
-from dtypematrix_server.dashboard.rendering import is_page, query, render, root_of
+from dtypematrix_server.bodies import MAX_SMALL_BYTES, form_field
+from dtypematrix_server.dashboard.rendering import COOKIE, is_page, query, render, root_of
 from dtypematrix_server.database import Database
 from dtypematrix_server.dependencies import TheDatabase
 from dtypematrix_server.problems import Unauthorized, respond
 from dtypematrix_server.tokens.service import authenticate
 
-COOKIE = "dtypematrix_token"
 _OPEN_PATHS = ("/healthz", "/readyz", "/ui/login", "/ui/logout")
 # A revoked token goes on reading for this long.
 _TRUSTED_SECONDS = 1
 
 router = APIRouter(include_in_schema=False)
+
+SentToken = Annotated[str, Depends(form_field("token", MAX_SMALL_BYTES))]
 
 
 def _is_valid(database: Database, secret: str) -> bool:
@@ -54,20 +54,14 @@ class Gate:
         return respond(request, Unauthorized("This server is private. Send a token as `Authorization: Bearer`."))
 
 
-async def _sent_token(request: Request) -> str:
-    form = parse_qs((await read_body(request, MAX_SMALL_BYTES)).decode(errors="replace"))
-    return form.get("token", [""])[0].strip()
-
-
 @router.get("/ui/login")
 def login_page(request: Request) -> Response:
     return render(request, "login.html", is_wrong=False)
 
 
 @router.post("/ui/login")
-def log_in(
-    request: Request, secret: Annotated[str, Depends(_sent_token)], database: TheDatabase, next: str = "/"
-) -> Response:
+def log_in(request: Request, sent: SentToken, database: TheDatabase, next: str = "/") -> Response:
+    secret = sent.strip()
     if not _is_valid(database, secret):
         return render(request, "login.html", 401, is_wrong=True)
     is_ours = next.partition("?")[0] in ("/", "/docs") or next.startswith("/ui/")
