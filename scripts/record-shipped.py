@@ -13,9 +13,9 @@ from pathlib import Path
 from dtypematrix.names import ops
 from dtypematrix.names.versions import public_version
 from dtypematrix_server.shipped.loading import REPORTS, read_shipped, shipped_files
-from dtypematrix_worker.selection import select
-from dtypematrix_worker.sweep import Limits, sweep
-from dtypematrix_worker.targets import find_targets
+from dtypematrix_worker.execution.targets import find_targets
+from dtypematrix_worker.suites.selection import select
+from dtypematrix_worker.suites.sweep import Limits, sweep
 
 ENVIRONMENTS = Path(__file__).parent.parent / ".envs"
 # The versions that are not in .envs are those that `make test` installs.

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from dtypematrix_server.shipped.loading import load_shipped, read_shipped, shipped_files
-from dtypematrix_worker import catalogue
-from dtypematrix_worker.cells import cell_of
 from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.suites import catalogue
+from dtypematrix_worker.suites.core import cell_of
 
 
 def test_they_are_small_and_cover_the_promised_versions():

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from dtypematrix_worker.targets import Target, environment_in, opened
+from dtypematrix_worker.execution.targets import Target, environment_in, opened
 from support import H100, ROOT, free_port, python_for, report, result, run
 
 REFUSAL = "\"add_stub\" not implemented for 'Half'"

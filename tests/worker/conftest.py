@@ -2,9 +2,9 @@ import functools
 
 import pytest
 
-from dtypematrix_worker.selection import select
-from dtypematrix_worker.sweep import Limits, sweep
-from dtypematrix_worker.targets import Target
+from dtypematrix_worker.execution.targets import Target
+from dtypematrix_worker.suites.selection import select
+from dtypematrix_worker.suites.sweep import Limits, sweep
 from support import python_for
 
 

@@ -7,17 +7,17 @@ from types import SimpleNamespace as Properties
 import pytest
 
 from dtypematrix.names.devices import Device
-from dtypematrix_worker.attempts import Prober
-from dtypematrix_worker.cells import cell_of, probe_cell
-from dtypematrix_worker.forms import unary
-from dtypematrix_worker.messages import Cause, blocker, cause_of, tidy
-from dtypematrix_worker.op import Op
-from dtypematrix_worker.runner.jax_adapter import jax_identity
-from dtypematrix_worker.runner.paddle_adapter import paddle_identity
+from dtypematrix_worker.execution.attempts import CaseTrier
+from dtypematrix_worker.execution.supervisor import Host
+from dtypematrix_worker.execution.targets import Target, choose, environment_of
+from dtypematrix_worker.judging.error_messages import Cause, blocker, cause_of, tidy
+from dtypematrix_worker.records.elementwise_cases import unary
+from dtypematrix_worker.records.op import Op
+from dtypematrix_worker.runner.frameworks.jax_adapter import jax_identity
+from dtypematrix_worker.runner.frameworks.paddle_adapter import paddle_identity
+from dtypematrix_worker.runner.frameworks.torch_adapter import cuda_identity, mps_identity, xpu_identity
 from dtypematrix_worker.runner.session import fell_back
-from dtypematrix_worker.runner.torch_adapter import cuda_identity, mps_identity, xpu_identity
-from dtypematrix_worker.supervisor import Host
-from dtypematrix_worker.targets import Target, choose, environment_of
+from dtypematrix_worker.suites.core import cell_of, probe_cell
 
 H100 = Properties(name="NVIDIA H100 80GB HBM3", major=9, minor=0, gcnArchName="NVIDIA H100 80GB HBM3")
 MI250X = Properties(name="AMD Instinct MI250X", major=9, minor=0, gcnArchName="gfx90a:sramecc+:xnack-")
@@ -133,7 +133,7 @@ def test_a_fallback_warning_is_recognised(warning):
 
 DEAD_CONTEXT = """
 import sys
-adapter = sys.modules["dtypematrix_runner.torch_adapter"].TorchAdapter
+adapter = sys.modules["dtypematrix_runner.frameworks.torch_adapter"].TorchAdapter
 
 def dead(self):
     raise RuntimeError("CUDA error: an illegal memory access was encountered")
@@ -156,7 +156,7 @@ def test_a_dead_context_costs_one_case_in_a_runner_that_never_forks():
     assert not Target(sys.executable, "torch", "cuda").host().forks
     with closing(Host(sys.executable, "torch", forks=False)) as host:
         runner = Target(sys.executable, "torch").runner(host)
-        result = probe_cell(op, Prober(runner, 30), cell_of(op, "float32", "forward"))
+        result = probe_cell(op, CaseTrier(runner, 30), cell_of(op, "float32", "forward"))
         runner.stop()
     assert [case.status for case in result.cases] == ["supported", "crash", "supported"]
     assert "illegal memory access" in result.reason

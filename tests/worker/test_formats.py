@@ -4,10 +4,10 @@ import pytest
 
 from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
-from dtypematrix_worker.expectations import trials_of
-from dtypematrix_worker.formats import FORMATS
-from dtypematrix_worker.inputs import factors, summable
+from dtypematrix_worker.judging.expectations import trials_of
 from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.records.inputs import factors, summable
+from dtypematrix_worker.records.number_formats import FORMATS
 
 NARROW = [each for each in FORMATS.values() if each.bits <= 16 and hasattr(ml_dtypes, each.name)]
 FLOATS = [each for each in FORMATS.values() if each.kind == "float"]

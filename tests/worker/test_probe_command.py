@@ -6,7 +6,7 @@ import sys
 import numpy
 import pytest
 
-from dtypematrix_worker.selection import chosen_ops, select
+from dtypematrix_worker.suites.selection import chosen_ops, select
 from support import ROOT, free_port, run
 
 ONE_CELL = ["--op", "mul", "--dtype", "half", "--device", "cpu"]

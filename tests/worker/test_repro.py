@@ -4,13 +4,13 @@ import sys
 import pytest
 
 from dtypematrix.errors import BadName
-from dtypematrix_worker.expectations import trials_of
-from dtypematrix_worker.formats import FORMATS
-from dtypematrix_worker.judge import Finding
+from dtypematrix_worker.judging.expectations import trials_of
+from dtypematrix_worker.judging.judge import Finding
 from dtypematrix_worker.ops import CORE
-from dtypematrix_worker.repro import Place, script_for
-from dtypematrix_worker.scripts import case_script
-from dtypematrix_worker.selection import select
+from dtypematrix_worker.output.repro import Place, script_for
+from dtypematrix_worker.output.standalone import case_script
+from dtypematrix_worker.records.number_formats import FORMATS
+from dtypematrix_worker.suites.selection import select
 from support import run
 
 

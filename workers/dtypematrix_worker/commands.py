@@ -51,9 +51,9 @@ def probe(
     timeout: Timeout = None,
 ) -> None:
     """Measure ops and dtypes on this machine. Needs no server, and exits 0 whatever it finds."""
-    from dtypematrix_worker.probing import probe_and_deliver
-    from dtypematrix_worker.selection import select
-    from dtypematrix_worker.sweep import Limits
+    from dtypematrix_worker.output.delivery import probe_and_deliver
+    from dtypematrix_worker.suites.selection import select
+    from dtypematrix_worker.suites.sweep import Limits
 
     selection = select(op or (), dtype or (), mode or (), full=suite is Suite.full, shard=shard, probes=probes or ())
     probe_and_deliver(selection, framework, python, device, Limits(runners, timeout), out, upload)
@@ -72,9 +72,9 @@ def repro(
     timeout: Timeout = None,
 ) -> None:
     """Print a standalone script for one case, cut down to the input that fails on this machine."""
-    from dtypematrix_worker.repro import Place, script_for
-    from dtypematrix_worker.selection import select
-    from dtypematrix_worker.sweep import Limits
+    from dtypematrix_worker.output.repro import Place, script_for
+    from dtypematrix_worker.suites.selection import select
+    from dtypematrix_worker.suites.sweep import Limits
 
     selection = select([op], [dtype], [mode], full=True, probes=probes or ())
     place = Place(selection.framework(framework), python, device, Limits(case_seconds=timeout))
@@ -103,8 +103,8 @@ def worker(
     It needs DTYPEMATRIX_URL and DTYPEMATRIX_TOKEN. --suite, --op, --dtype and --mode say what a sweep covers.
     """
     from dtypematrix_worker.agent.loop import Options, work
-    from dtypematrix_worker.selection import select
-    from dtypematrix_worker.sweep import Limits
+    from dtypematrix_worker.suites.selection import select
+    from dtypematrix_worker.suites.sweep import Limits
 
     selection = select(op or (), dtype or (), mode or (), full=suite is Suite.full, probes=probes or ())
     frameworks = [selection.framework(each) for each in framework] if framework else None

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dtypematrix.errors import Unavailable
 from dtypematrix.report import Result
 from dtypematrix.testing.machine import LocalDevice
-from dtypematrix_worker import catalogue
-from dtypematrix_worker.agent.station import Outdated, Station
-from dtypematrix_worker.cells import cell_of
+from dtypematrix_worker.execution.targets import Target, accelerators_of
 from dtypematrix_worker.ops import CORE
-from dtypematrix_worker.selection import Selection
-from dtypematrix_worker.sweep import Limits
-from dtypematrix_worker.targets import Target, accelerators_of
+from dtypematrix_worker.suites import catalogue
+from dtypematrix_worker.suites.core import cell_of
+from dtypematrix_worker.suites.selection import Selection
+from dtypematrix_worker.suites.sweep import Limits
+from dtypematrix_worker.suites.warm_target import Outdated, WarmTarget
 
 # The runner stays for the next question, but not so long that tests miss its GPU memory.
 _IDLE_SECONDS = 15
@@ -22,15 +22,15 @@ _IDLE_SECONDS = 15
 
 class LocalProber:
     def __init__(self) -> None:
-        self._stations: dict[Target, Station] = {}
+        self._warm_targets: dict[Target, WarmTarget] = {}
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         atexit.register(self._close)
 
     def _close(self) -> None:
         with self._lock:
-            for station in self._stations.values():
-                station.close()
+            for warm in self._warm_targets.values():
+                warm.close()
 
     def _close_soon(self) -> None:
         if self._timer:
@@ -39,21 +39,21 @@ class LocalProber:
         self._timer.daemon = True
         self._timer.start()
 
-    def _station(self, target: Target) -> Station:
-        if target not in self._stations:
-            self._stations[target] = Station(target, Selection(), Limits())
+    def _warm_target(self, target: Target) -> WarmTarget:
+        if target not in self._warm_targets:
+            self._warm_targets[target] = WarmTarget(target, Selection(), Limits())
         self._close_soon()
-        return self._stations[target]
+        return self._warm_targets[target]
 
     def devices(self, framework: str) -> Sequence[LocalDevice]:
         with self._lock:
             found, by_model = [], {}
             for device, index in [*accelerators_of(sys.executable, framework), (None, 0)]:
                 if device not in by_model:
-                    station = self._station(
+                    warm = self._warm_target(
                         Target(sys.executable, framework, device.backend if device else "cpu", index)
                     )
-                    by_model[device] = station.environment
+                    by_model[device] = warm.environment
                 found.append(LocalDevice(environment=by_model[device], index=index))
             return found
 
@@ -63,10 +63,10 @@ class LocalProber:
     def probe(self, device: LocalDevice, op: str, dtype: str, mode: str) -> Result:
         where = device.environment
         with self._lock:
-            station = self._station(Target(sys.executable, where.framework, where.backend, device.index))
+            warm = self._warm_target(Target(sys.executable, where.framework, where.backend, device.index))
             try:
-                task = station.task_for(op, dtype, mode)
-                return station.probe(task, task.cells[0])
+                task = warm.task_for(op, dtype, mode)
+                return warm.probe(task, task.cells[0])
             except Outdated:
                 raise Unavailable(f"{where.framework} or its driver changed during the run.") from None
             finally:

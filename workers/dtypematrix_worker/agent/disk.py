@@ -1,7 +1,6 @@
 """What a worker keeps on disk, so that a restart loses nothing. Workers of one user and server share a folder."""
 
 import fcntl
-import hashlib
 import itertools
 import os
 import tempfile
@@ -14,10 +13,7 @@ from typing import IO
 from platformdirs import user_data_path
 
 from dtypematrix.report import Report, Result
-
-
-def short_digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+from dtypematrix_worker.suites.warm_target import short_digest
 
 
 def folder_for(url: str) -> Path:

@@ -18,16 +18,16 @@ from dtypematrix.client import Client
 from dtypematrix.errors import BadInput, NotAllowed, ServerAway, Unavailable
 from dtypematrix.fleet import Job
 from dtypematrix.settings import ClientSettings
-from dtypematrix_worker.agent.disk import Journal, Outbox, folder_for, short_digest, take_identity
+from dtypematrix_worker.agent.disk import Journal, Outbox, folder_for, take_identity
 from dtypematrix_worker.agent.link import Link, log, until_the_server_answers
-from dtypematrix_worker.agent.station import Outdated, Station
-from dtypematrix_worker.agent.sweeping import Sweep
-from dtypematrix_worker.messages import tidy
-from dtypematrix_worker.runner.adapters import ADAPTERS
-from dtypematrix_worker.selection import Selection
-from dtypematrix_worker.supervisor import ImportFailed
-from dtypematrix_worker.sweep import Limits, new_report
-from dtypematrix_worker.targets import find_targets
+from dtypematrix_worker.agent.resumable import ResumableSweep
+from dtypematrix_worker.execution.supervisor import ImportFailed
+from dtypematrix_worker.execution.targets import find_targets
+from dtypematrix_worker.judging.error_messages import tidy
+from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.suites.selection import Selection
+from dtypematrix_worker.suites.sweep import Limits, new_report
+from dtypematrix_worker.suites.warm_target import Outdated, WarmTarget, short_digest
 
 # A live probe waits for at most this much of a sweep, and the cell at hand.
 _SLICE_SECONDS = 0.5
@@ -53,8 +53,8 @@ class Options:
 class Agent:
     def __init__(self, options: Options, link: Link, folder: Path) -> None:
         self._options, self._link, self._folder = options, link, folder
-        self._stations: list[Station] = []
-        self._sweeps: list[Sweep] = []
+        self._warm_targets: list[WarmTarget] = []
+        self._sweeps: list[ResumableSweep] = []
         # A sweep that was done in this process is not done again, even if the server rejected it.
         self._swept: set[str] = set()
         self._look_again_at = float("inf")
@@ -63,9 +63,9 @@ class Agent:
     def close(self) -> None:
         for sweep in self._sweeps:
             sweep.close()
-        for station in self._stations:
-            station.close()
-        self._sweeps, self._stations = [], []
+        for warm in self._warm_targets:
+            warm.close()
+        self._sweeps, self._warm_targets = [], []
 
     def discover(self) -> list[Unavailable]:
         """Open every environment afresh. Returns what stood in the way."""
@@ -75,12 +75,12 @@ class Agent:
             for framework, device in ((f, d) for f in options.frameworks or ADAPTERS for d in options.devices):
                 try:
                     for target in find_targets(python, framework, device):
-                        if all(target != each.target for each in self._stations):
-                            self._stations.append(Station(target, options.selection, options.limits))
+                        if all(target != each.target for each in self._warm_targets):
+                            self._warm_targets.append(WarmTarget(target, options.selection, options.limits))
                 except Unavailable as error:
                     is_absent = isinstance(error, ImportFailed) and not error.failure["installed"]
                     problems += [error] * bool(options.frameworks or not is_absent)
-            if not problems and all(each.target.python != python for each in self._stations):
+            if not problems and all(each.target.python != python for each in self._warm_targets):
                 problems.append(Unavailable(f"{python} has none of {', '.join(ADAPTERS)}."))
         self._look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS if problems else float("inf")
         self._is_registered = False
@@ -88,17 +88,17 @@ class Agent:
 
     @property
     def has_environments(self) -> bool:
-        return bool(self._stations)
+        return bool(self._warm_targets)
 
     def _register(self) -> None:
-        lacking = self._link.register([each.offer for each in self._stations])
+        lacking = self._link.register([each.offer for each in self._warm_targets])
         self._is_registered = True
-        for position, station in enumerate(self._stations):
-            where, key = station.environment, short_digest(station.offer)
+        for position, warm in enumerate(self._warm_targets):
+            where, key = warm.environment, short_digest(warm.offer)
             log.info("Serving %s %s on %s.", where.framework, where.version, where.device.model)
             is_due = self._options.sweeps and position in lacking and key not in self._swept
             if is_due and (journal := Journal.take(self._folder, key)):
-                self._sweeps.append(Sweep(station, journal))
+                self._sweeps.append(ResumableSweep(warm, journal))
 
     def _claim(self) -> Job | None:
         if not self._is_registered:
@@ -112,18 +112,18 @@ class Agent:
 
     def _serve(self, job: Job) -> None:
         self._link.set_state(job.id, bool(self._sweeps))
-        station = self._stations[job.offer]
-        station.check_is_current()
+        warm = self._warm_targets[job.offer]
+        warm.check_is_current()
         try:
-            task = station.task_for(job.op, job.dtype, job.mode)
-            result = station.probe(task, task.cells[0])
+            task = warm.task_for(job.op, job.dtype, job.mode)
+            result = warm.probe(task, task.cells[0])
         except (BadInput, Unavailable) as error:
             self._link.decline(job, tidy(str(error)))
             return
-        self._link.deliver(new_report(station.environment, [result]), job.id)
+        self._link.deliver(new_report(warm.environment, [result]), job.id)
         log.info("Live probe: %s in %s is %s.", job.op, job.dtype, result.status)
 
-    def _advance(self, sweep: Sweep) -> None:
+    def _advance(self, sweep: ResumableSweep) -> None:
         try:
             report = sweep.advance(_SLICE_SECONDS)
         except BadInput as error:
@@ -132,18 +132,18 @@ class Agent:
             if report is None:
                 return
             self._link.deliver(report)
-        self._swept.add(short_digest(sweep.station.offer))
+        self._swept.add(short_digest(sweep.warm.offer))
         sweep.journal.discard()
         sweep.close()
         self._sweeps.remove(sweep)
-        log.info("Swept %s: %s.", sweep.station.target.framework, sweep.summary())
+        log.info("Swept %s: %s.", sweep.warm.target.framework, sweep.summary())
 
     def _step(self) -> None:
         if time.monotonic() > self._look_again_at:
             raise Outdated
-        for station in self._stations:
-            station.check_is_current()
-            station.close_if_idle_for(self._options.idle_seconds)
+        for warm in self._warm_targets:
+            warm.check_is_current()
+            warm.close_if_idle_for(self._options.idle_seconds)
         job = None
         with suppress(ServerAway):  # A sweep needs no server.
             job = self._claim() if self._sweeps else until_the_server_answers(self._claim)()

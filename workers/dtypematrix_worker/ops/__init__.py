@@ -1,6 +1,5 @@
 """The core ops, a file per family. Add an op by adding a record to a family's OPS."""
 
-from dtypematrix_worker.op import Op
 from dtypematrix_worker.ops import (
     cast,
     comparison,
@@ -12,6 +11,7 @@ from dtypematrix_worker.ops import (
     reduction,
     scaled_mm,
 )
+from dtypematrix_worker.records.op import Op
 
 CORE: dict[str, Op] = {
     op.name: op

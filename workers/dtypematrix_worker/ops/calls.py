@@ -1,6 +1,6 @@
 """Shorthand for calls that read the same in every framework."""
 
-from dtypematrix_worker.op import Calls
+from dtypematrix_worker.records.op import Calls
 
 _MODULES = {"torch": "torch", "jax": "jnp", "paddle": "paddle"}
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Bounded
-from dtypematrix_worker.formats import FLOAT32, FLOAT64, FORMATS, Array, Format
-from dtypematrix_worker.forms import MATRIX
-from dtypematrix_worker.inputs import LENGTH, moderate, scattered, special_values, tensor
-from dtypematrix_worker.op import ALL_MODES, NOT_BACKWARD, Case, Op, Tensor, always
+from dtypematrix_worker.judging.bounds import Bounded
+from dtypematrix_worker.records.elementwise_cases import MATRIX
+from dtypematrix_worker.records.inputs import LENGTH, moderate, scattered, special_values, tensor
+from dtypematrix_worker.records.number_formats import FLOAT32, FLOAT64, FORMATS, Array, Format
+from dtypematrix_worker.records.op import ALL_MODES, NOT_BACKWARD, Case, Op, Tensor, always
 
 _CALLS = {"torch": "x.to(dtype)", "jax": "x.astype(dtype)", "paddle": "paddle.cast(x, dtype)"}
 _ROUND_TRIP = {

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtypematrix_worker.formats import Format
-from dtypematrix_worker.forms import MATRIX, binary
-from dtypematrix_worker.inputs import LENGTH, moderate, scalar, special_values, tensor
-from dtypematrix_worker.op import Case, Op, Tensor, always
 from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.elementwise_cases import MATRIX, binary
+from dtypematrix_worker.records.inputs import LENGTH, moderate, scalar, special_values, tensor
+from dtypematrix_worker.records.number_formats import Format
+from dtypematrix_worker.records.op import Case, Op, Tensor, always
 
 _EQ = named("x, y", "eq", jax="equal", paddle="equal")
 _ALLCLOSE_WITH_TOLERANCES = named("x, y, rtol=rtol, atol=atol", "allclose")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Bounded, masked, plain
-from dtypematrix_worker.formats import BOOL, Array, Format
-from dtypematrix_worker.forms import MATRIX, binary, edge_cases, unary
-from dtypematrix_worker.inputs import LENGTH, Domain, moderate, repeated, scalar, tensor
-from dtypematrix_worker.op import NOT_BACKWARD, Case, Op, Tensor, floating_dtype, same_dtype
+from dtypematrix_worker.judging.bounds import Bounded, masked, plain
 from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.elementwise_cases import MATRIX, binary, edge_cases, unary
+from dtypematrix_worker.records.inputs import LENGTH, Domain, moderate, repeated, scalar, tensor
+from dtypematrix_worker.records.number_formats import BOOL, Array, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor, floating_dtype, same_dtype
 
 Cases = Callable[[Format], Iterator[Case]]
 

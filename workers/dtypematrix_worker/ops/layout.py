@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Bounded
-from dtypematrix_worker.formats import FLOAT32, INT64, Array, Format
-from dtypematrix_worker.forms import MATRIX
-from dtypematrix_worker.inputs import LENGTH, long_addend, moderate, scalar, special_values, tensor
-from dtypematrix_worker.op import NOT_BACKWARD, Case, Op, Tensor
+from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.elementwise_cases import MATRIX
+from dtypematrix_worker.records.inputs import LENGTH, long_addend, moderate, scalar, special_values, tensor
+from dtypematrix_worker.records.number_formats import FLOAT32, INT64, Array, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor
 
 _REPEATS = 3000
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Bounded, moved
-from dtypematrix_worker.formats import Array, Format
-from dtypematrix_worker.inputs import factors, long_addend, moderate, special_values, tensor
-from dtypematrix_worker.op import NOT_BACKWARD, Case, Op, Tensor
+from dtypematrix_worker.judging.bounds import Bounded, moved
 from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.inputs import factors, long_addend, moderate, special_values, tensor
+from dtypematrix_worker.records.number_formats import Array, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor
 
 # Large enough for the libraries that torch calls only above 16 x 16 x 16, and no multiple of a vector.
 _ROWS, _TERMS, _COLUMNS = 17, 35, 19

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtypematrix_worker.formats import FLOAT32, FORMATS, Array, Format
-from dtypematrix_worker.forms import MATRIX
-from dtypematrix_worker.inputs import moderate, tensor
-from dtypematrix_worker.op import NOT_BACKWARD, Case, Op, Tensor, always
 from dtypematrix_worker.ops.cast import conversion_gradient, converted
 from dtypematrix_worker.ops.layout import awkward
+from dtypematrix_worker.records.elementwise_cases import MATRIX
+from dtypematrix_worker.records.inputs import moderate, tensor
+from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor, always
 
 _ROWS, _COLUMNS = MATRIX
 # Each row stores all of its columns but the first. Index arithmetic alone builds these, so they need no

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Bounded, masked
-from dtypematrix_worker.formats import BOOL, FLOAT32, Array, Format
-from dtypematrix_worker.forms import MATRIX, unary
-from dtypematrix_worker.inputs import Domain, moderate, repeated, tensor
-from dtypematrix_worker.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
+from dtypematrix_worker.judging.bounds import Bounded, masked
+from dtypematrix_worker.records.elementwise_cases import MATRIX, unary
+from dtypematrix_worker.records.inputs import Domain, moderate, repeated, tensor
+from dtypematrix_worker.records.number_formats import BOOL, FLOAT32, Array, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
 
 # About the usual 1e-5, but exact in float32, in which Paddle takes it whatever the dtype.
 _EPS = 2**-17

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.bounds import Axis, Bounded, masked
-from dtypematrix_worker.formats import FLOAT32, FLOAT64, Format
-from dtypematrix_worker.inputs import (
+from dtypematrix_worker.judging.bounds import Axis, Bounded, masked
+from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.inputs import (
     LENGTH,
     Shape,
     long_addend,
@@ -21,8 +21,8 @@ from dtypematrix_worker.inputs import (
     summable,
     tensor,
 )
-from dtypematrix_worker.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
-from dtypematrix_worker.ops.calls import named
+from dtypematrix_worker.records.number_formats import FLOAT32, FLOAT64, Format
+from dtypematrix_worker.records.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
 
 _BLOCK = (3, 5, 67)
 _AXES = {"first axis": 0, "middle axis": 1, "last axis": 2}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix_worker.formats import FLOAT32, FORMATS, Array, Format
-from dtypematrix_worker.inputs import factors, repeated, tensor
-from dtypematrix_worker.op import Calls, Case, Op, Tensor, always
+from dtypematrix_worker.records.inputs import factors, repeated, tensor
+from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
+from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always
 
 _BFLOAT16, _E4M3, _E8M0 = FORMATS["bfloat16"], FORMATS["float8_e4m3fn"], FORMATS["float8_e8m0fnu"]
 _OPERAND_FORMATS = [FORMATS[f"float8_{name}"] for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")]

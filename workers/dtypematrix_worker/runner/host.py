@@ -15,9 +15,9 @@ import socket
 import sys
 import traceback
 
-from .adapter import Adapter
-from .adapters import ADAPTERS
 from .channel import Channel, Message
+from .frameworks import ADAPTERS
+from .frameworks.adapter import Adapter
 from .identity import cpu_identity
 from .session import Session
 

@@ -14,8 +14,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from .adapter import Adapter
 from .channel import Channel, Message
+from .frameworks.adapter import Adapter
 
 _FALLBACK_WARNING = re.compile(r"fall(s|ing)? ?back.* CPU", re.IGNORECASE)
 # The supervisor stops a hung job. This is for when the supervisor itself has been killed.

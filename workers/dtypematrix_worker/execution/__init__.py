@@ -1,0 +1,1 @@
+"""Starting runners on a device and getting findings out of them."""

@@ -1,0 +1,222 @@
+"""Starting runners, and replacing those that die or hang."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from dtypematrix.errors import Unavailable
+from dtypematrix_worker.runner.channel import Channel, Message
+
+_LAUNCH = Path(__file__).parents[1] / "runner" / "launch.py"
+# An import from a cold network disk, or the first use of a GPU, can take minutes.
+_START_SECONDS = 600
+_EXIT_SECONDS = 5
+
+
+class ImportFailed(Unavailable):
+    def __init__(self, framework: str, python: str, failure: Message) -> None:
+        self.failure = failure
+        if failure["installed"]:
+            super().__init__(f"{framework} is installed in {python} but cannot be imported: {failure['error']}")
+        else:
+            extra = f"pip install 'dtypematrix[{framework}]'"
+            super().__init__(f"{python} has no {framework}. Install it ({extra}) or choose another --python.")
+
+
+def _tail(log: IO[bytes]) -> str:
+    size = os.fstat(log.fileno()).st_size
+    return os.pread(log.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace").strip()
+
+
+def _socket_pair() -> tuple[Channel, socket.socket]:
+    ours, theirs = socket.socketpair()
+    return Channel(ours.detach()), theirs
+
+
+class Host:
+    """A process of the probed Python, with the framework imported. It starts when it is first needed."""
+
+    def __init__(self, python: str, framework: str, *, forks: bool, preload: Message | None = None) -> None:
+        self.python, self.framework, self.preload = python, framework, preload or {}
+        # macOS's system libraries do not survive a fork.
+        self.forks = forks and sys.platform == "linux"
+        self.version, self.files = "", list[str]()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def _start(self) -> None:
+        if not (executable := shutil.which(os.path.expanduser(self.python))):
+            raise Unavailable(f"{self.python} is not a program that can be run. Pass a Python to --python.")
+        self._control, theirs = _socket_pair()
+        environment = {name: value for name, value in os.environ.items() if name != "DTYPEMATRIX_TOKEN"}
+        # Sets of strings then keep one order, and so do the messages that list them.
+        environment["PYTHONHASHSEED"] = "0"
+        with theirs, tempfile.TemporaryFile() as log:
+            try:
+                # In a session of its own, Ctrl-C at the terminal cannot pass for an op's crash.
+                self._process = subprocess.Popen(
+                    [executable, str(_LAUNCH), self.framework, "fork" if self.forks else "single"],
+                    stdin=theirs.fileno(),
+                    stdout=log,
+                    stderr=log,
+                    env=environment,
+                    start_new_session=True,
+                )
+                theirs.close()
+                hello = self._control.receive(_START_SECONDS)
+            except (EOFError, OSError) as error:
+                self._stop()
+                cause = (_tail(log).splitlines() or [str(error) or "it ended without a word"])[-1]
+                raise Unavailable(f"{self.python} could not start {self.framework}: {cause}") from None
+        if "error" in hello:
+            self._stop()
+            raise ImportFailed(self.framework, self.python, hello)
+        self.version, self.files = hello["version"], hello["files"]
+
+    def _stop(self) -> int:
+        process, self._process = self._process, None
+        self._control.close()
+        if process is None:
+            return -signal.SIGKILL
+        _kill_group(process)
+        return process.wait()
+
+    def spawn(self, connection: socket.socket, log: IO[bytes]) -> int | None:
+        """Have a session serve the connection. Return its process id, unless the host serves it itself."""
+        with self._lock:
+            if self._closed:
+                raise Unavailable("The probe was stopped.")
+            if self._process is not None and self._process.poll() is not None:
+                self._stop()
+            if self._process is None:
+                self._start()
+            try:
+                self._control.send({"preload": self.preload})
+                with socket.socket(fileno=os.dup(self._control.fileno())) as control:
+                    socket.send_fds(control, [b"."], [connection.fileno(), log.fileno()])
+                return int(self._control.receive(_START_SECONDS)["pid"]) if self.forks else None
+            except (EOFError, OSError):
+                self._stop()
+                raise Unavailable(f"{self.python} could not start a runner for {self.framework}.") from None
+
+    def end(self, pid: int | None, *, is_dying: bool = False) -> int:
+        """Kill a session if it lives, and return its exit status."""
+        with self._lock:
+            if self._process is not None and pid is not None:
+                with suppress(EOFError, OSError):
+                    self._control.send({"end": pid})
+                    return int(self._control.receive(_START_SECONDS)["exit"])
+                self._stop()
+                return -signal.SIGKILL  # How the host died says nothing about the op.
+            if self._process is not None and is_dying:
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_EXIT_SECONDS)
+            return self._stop()
+
+    def close(self) -> None:
+        self._closed = True
+        if process := self._process:
+            _kill_group(process)  # Before the lock, which a thread may hold while it waits for this process.
+        with self._lock:
+            if self._process is not None:
+                self._stop()
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+@dataclass
+class _Session:
+    channel: Channel
+    pid: int | None
+    log: IO[bytes]
+
+
+@dataclass
+class Runner:
+    """Runs jobs in a session, one at a time, and starts another session when one is lost.
+
+    Every job gets a reply: the session's own, or `died` (with the exit status) or `hung` (with the seconds).
+    """
+
+    host: Host
+    # The job that each new session does first.
+    opening: Message | None = None
+    opened: Message = field(default_factory=dict)
+    _session: _Session | None = None
+
+    def start(self) -> None:
+        if self._session is not None:
+            return
+        channel, theirs = _socket_pair()
+        log = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            with theirs:
+                self._session = _Session(channel, self.host.spawn(theirs, log), log)
+        except BaseException:
+            channel.close()
+            log.close()
+            raise
+        if self.opening is not None:
+            self.opened = self.ask(self.opening, "open the device")
+
+    def ask(self, job: Message, purpose: str) -> Message:
+        """Run a job without which the probe cannot go on."""
+        (reply,) = self.run([job], _START_SECONDS)
+        if {"error", "died", "hung"} & reply.keys():
+            self.stop()
+            cause = reply.get("error") or reply.get("log") or "the process died or hung"
+            raise Unavailable(f"{self.host.framework} could not {purpose}: {cause}")
+        return reply
+
+    def run(self, jobs: Sequence[Message], timeout: float, *, trace: bool = False) -> list[Message]:
+        """Replies for the jobs up to and including the first that cost the session, if one does.
+
+        With `trace`, a lost job's reply also gives the stage that it had reached.
+        """
+        self.start()
+        assert self._session is not None
+        channel, replies = self._session.channel, list[Message]()
+        stage = "setup"
+        try:
+            channel.send({"jobs": jobs, "timeout": timeout, "trace": trace})
+            while len(replies) < len(jobs):
+                reply = channel.receive(timeout)
+                if "entered" in reply:
+                    stage = reply["entered"]
+                    continue
+                replies.append(reply)
+                stage = "setup"
+                if reply.get("dead"):
+                    self.stop()
+                    break
+            return replies
+        except TimeoutError:
+            self.stop()
+            loss: Message = {"hung": timeout}
+        except (EOFError, OSError):
+            loss = {"log": _tail(self._session.log)}
+            loss["died"] = self.stop(is_dying=True)
+        return [*replies, {**loss, "stage": stage if trace else None}]
+
+    def stop(self, *, is_dying: bool = False) -> int:
+        session, self._session = self._session, None
+        if session is None:
+            return 0
+        status = self.host.end(session.pid, is_dying=is_dying)
+        session.channel.close()
+        session.log.close()
+        return status

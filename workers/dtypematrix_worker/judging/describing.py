@@ -1,0 +1,50 @@
+"""Values and inputs in words, for caveats."""
+
+from typing import Any
+
+import numpy as np
+
+from dtypematrix_worker.records.number_formats import BOOL, Array, Format
+from dtypematrix_worker.records.op import Case, Tensor
+
+_VALUES_SHOWN = 6
+
+
+def number(value: Any, fmt: Format | None = None) -> str:
+    """The shortest text that reads back as the same value."""
+    return repr(np.asarray(value, bool if fmt is BOOL else None).item()).strip("()")
+
+
+def _same_throughout(values: Array) -> bool:
+    return values.tobytes() == values.flat[:1].tobytes() * values.size
+
+
+def _tensor(tensor: Tensor) -> str:
+    values = tensor.values
+    if not values.ndim:
+        return f"{number(values)} (0-dim {tensor.format})"
+    layout = f"{tensor.format}, shape {'x'.join(map(str, values.shape))}"
+    if tensor.order:
+        layout += f", axes stored in the order {list(tensor.order)}"
+    if values.size > 1 and _same_throughout(values):
+        return f"all {number(values.flat[0])} ({layout})"
+    shown = [number(each) for each in values.flat[:_VALUES_SHOWN]] + ["..."] * (values.size > _VALUES_SHOWN)
+    return f"[{', '.join(shown)}] ({layout})"
+
+
+def inputs(case: Case, row: int | None = None) -> str:
+    """A case's arguments. Given a row of a rowwise case, only that row's."""
+    place = ""
+    if row is not None and case.rowwise and case.row_count > 1:
+        # A kernel may take another path for this row alone.
+        case, place = case.rows(slice(row, row + 1)), f"; row {row} of {case.row_count}"
+    shown = (f"{name}={_tensor(arg) if isinstance(arg, Tensor) else repr(arg)}" for name, arg in case.args.items())
+    return ", ".join(shown) + place
+
+
+def elements(case: Case, index: tuple[int, ...], shape: tuple[int, ...]) -> str | None:
+    """The inputs at one place of the output, if they are single values."""
+    rows = {name: each.values for name, each in case.tensors.items()}
+    if not all(each.shape == shape and _same_throughout(each[index[:1]][None]) for each in rows.values()):
+        return None
+    return " and ".join(f"{name}={number(each[index])}" for name, each in rows.items())

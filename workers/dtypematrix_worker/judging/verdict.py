@@ -1,0 +1,82 @@
+"""From the findings for a cell's cases to its result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from dtypematrix.names.frameworks import Mode
+from dtypematrix.report import CaseResult, Result
+from dtypematrix.statuses import Status
+from dtypematrix_worker.judging.error_messages import blocker
+from dtypematrix_worker.judging.judge import Finding
+
+_FAULTS = ("crash", "incorrect")
+
+
+@dataclass(frozen=True)
+class Cell:
+    op: str
+    dtype: str
+    mode: Mode
+    probe: str
+
+    def result(self, status: Status, reason: str | None = None, **rest: object) -> Result:
+        return Result.model_validate({**vars(self), "status": status, "reason": reason, **rest})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    finding: Finding
+    edge: bool = False
+
+    def listed(self, *, in_full: bool) -> CaseResult:
+        finding = self.finding
+        detail = {"input": finding.input, "expected": finding.expected, "observed": finding.observed}
+        return CaseResult(
+            name=self.name,
+            status=finding.status,
+            kind="edge" if self.edge else "ordinary",
+            reason=finding.reason,
+            **(detail if in_full else {}),
+        )
+
+
+def _with_status(outcomes: Iterable[Outcome], *statuses: Status) -> list[Outcome]:
+    return [each for each in outcomes if each.finding.status in statuses]
+
+
+def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
+    counted = [each for each in ordinary if not each.finding.dropped]
+    for fault in _FAULTS:
+        if faulty := _with_status(counted, fault):  # type: ignore[arg-type]
+            return faulty[0].finding.status, f"{faulty[0].name}: {faulty[0].finding.reason}"
+    refused, unsure = _with_status(counted, "unsupported"), _with_status(counted, "unknown")
+    right = _with_status(counted, "supported", "fallback")
+    if refused and len(refused) == len(counted):
+        return "unsupported", refused[0].finding.reason
+    if refused and right:
+        return "partial", f"refused: {', '.join(each.name for each in refused)}. {refused[0].finding.reason}"
+    if elsewhere := _with_status(counted, "fallback"):
+        return "fallback", elsewhere[0].finding.reason
+    if unsure or not counted:
+        return "unknown", next((each.finding.reason for each in unsure or ordinary), "no case applies")
+    return "supported", None
+
+
+def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> Result:
+    ordinary = [each for each in outcomes if not each.edge]
+    status, reason = _status(ordinary)
+    refused = _with_status(ordinary, "unsupported") if status in ("unsupported", "partial") else []
+    traits: dict[str, str] = {}
+    for name, value in (trait for each in outcomes for trait in each.finding.traits.items()):
+        if traits.get(name, "kept") == "kept":  # One flushed subnormal settles it.
+            traits[name] = value
+    return cell.result(
+        status,
+        reason,
+        blocked_by=blocker(refused[0].finding.reason or "", cell.op) if refused else None,
+        reference=reference if _with_status(ordinary, "supported", "fallback", "incorrect") else None,
+        traits=traits,
+        cases=[each.listed(in_full=not each.edge) for each in outcomes],
+        caveats=[each.listed(in_full=True) for each in outcomes if each.edge and each.finding.status in _FAULTS],
+    )

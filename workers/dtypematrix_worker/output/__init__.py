@@ -1,0 +1,1 @@
+"""What the probe and repro commands print, write and upload."""

@@ -1,0 +1,147 @@
+"""An op's record: how to call it, what to call it on, and what is right."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from dtypematrix.names.frameworks import Mode
+from dtypematrix_worker.records.number_formats import Array, Format
+
+# framework -> a Python expression over the case's arguments
+Calls = Mapping[str, str]
+# exact: the reference, rounded once. working: computed in float32 or float64, then rounded once.
+# stepwise: each step of the reference may also round to the dtype.
+Accuracy = Literal["exact", "working", "stepwise"]
+# (the cell's format, the framework) -> the dtypes that the result may have
+ResultRule = Callable[[Format, str], Collection[str]]
+
+ALL_MODES: tuple[Mode, ...] = ("forward", "backward", "compile")
+NOT_BACKWARD: tuple[Mode, ...] = ("forward", "compile")
+
+
+def same_dtype(fmt: Format, framework: str) -> Collection[str]:
+    # JAX does arithmetic other than `and` and `or` on booleans as integers.
+    return ("bool", "int32", "int64") if fmt.kind == "bool" and framework == "jax" else (fmt.name,)
+
+
+def floating_dtype(fmt: Format, framework: str) -> Collection[str]:
+    if not fmt.is_integral:
+        return (fmt.name,)
+    if framework == "torch":
+        return ("float32",)
+    # Some of Paddle's ops keep an integer dtype by design, and drop the fraction.
+    return ("float32", "float64", *[fmt.name] * (framework == "paddle"))
+
+
+def always(*names: str) -> ResultRule:
+    return lambda fmt, framework: names
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An input, whose values the format holds exactly."""
+
+    values: Array
+    format: Format
+    # The axes from slowest to fastest in memory.
+    order: tuple[int, ...] | None = None
+    # A gap after each row makes a kernel start afresh there, so each row meets its vector body and its tail.
+    padded: bool = False
+    # No gradient is asked for it.
+    constant: bool = False
+
+    def transposed(self) -> "Tensor":
+        """The same values, with the last two axes swapped in memory."""
+        *outer, rows, columns = range(self.values.ndim)
+        return replace(self, order=(*outer, columns, rows))
+
+    @cached_property
+    def stored(self) -> Array:
+        """The values as they lie in memory."""
+        if self.padded:
+            return np.concatenate([self.values, self.values[..., :1]], axis=-1)
+        return self.values if self.order is None else self.values.transpose(self.order)
+
+    @cached_property
+    def wire(self) -> dict[str, Any]:
+        return {
+            "dtype": self.format.name,
+            "shape": self.stored.shape,
+            "data": self.format.encode(self.stored),
+            "permute": self.order and tuple(np.argsort(self.order).tolist()),
+            "padded": self.padded,
+        }
+
+
+@dataclass(frozen=True)
+class Case:
+    """One kind of input. An argument is a Tensor, a Format (for a dtype) or a plain Python value."""
+
+    name: str
+    args: Mapping[str, Any]
+    _: KW_ONLY
+    # An edge case adds caveats and leaves the status alone.
+    edge: bool = False
+    # The framework may turn this one down, but must not get it wrong.
+    may_refuse: bool = False
+    modes: Collection[Mode] = ALL_MODES
+    # Statements that turn the arguments into the op's real input. A failure there is not the op's.
+    prepare: str = ""
+    # The case to run as a control, if not the one of the same name.
+    control: str | None = None
+    # Row i of the result depends only on row i of each tensor, so a failure can be narrowed to one row.
+    rowwise: bool = False
+    # Each row repeats one input, so its results must be identical, even where several values would be right.
+    uniform: bool = False
+    signed_zeros: bool = False
+    trait: Literal["overflow", "subnormals"] | None = None
+    # These replace the op's own.
+    calls: Calls | None = None
+    reference: Callable[..., Any] | None = None
+    gradient: Callable[..., Mapping[str, Any]] | None = None
+    result: ResultRule | None = None
+    accuracy: Accuracy | None = None
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: arg for name, arg in self.args.items() if isinstance(arg, Tensor)}
+
+    @property
+    def dtypes(self) -> set[str]:
+        formats = (arg.format if isinstance(arg, Tensor) else arg for arg in self.args.values())
+        return {each.name for each in formats if isinstance(each, Format)}
+
+    @property
+    def row_count(self) -> int:
+        return max(len(each.values) for each in self.tensors.values()) if self.rowwise else 1
+
+    def rows(self, chosen: slice) -> "Case":
+        cut = {name: replace(each, values=each.values[chosen]) for name, each in self.tensors.items()}
+        return replace(self, args={**self.args, **cut})
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    _: KW_ONLY
+    calls: Calls
+    cases: Callable[[Format], Iterable[Case]]
+    # NumPy code over the arguments. It masks (numpy.ma) what is undefined. If the right value depends on the
+    # result's Format, it returns a function of that.
+    reference: Callable[..., Any]
+    # (grad, the arguments) -> each argument's gradient, with no conjugation, and NaN where there is none.
+    gradient: Callable[..., Mapping[str, Any]] | None = None
+    result: ResultRule = same_dtype
+    accuracy: Accuracy = "exact"
+    # Statements that the calls need, such as imports.
+    setup: str = ""
+    # Dtypes that are known to work, in which to repeat a case after an error that is not a recognised refusal.
+    controls: tuple[str, ...] = ("float32", "float64")
+    # Raise it when a change could alter the op's verdicts.
+    revision: int = 1
+
+    def has(self, framework: str, mode: Mode) -> bool:
+        return framework in self.calls and (mode != "backward" or self.gradient is not None)

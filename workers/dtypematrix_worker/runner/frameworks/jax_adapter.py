@@ -1,0 +1,126 @@
+"""JAX, on the CPU, CUDA, ROCm and TPU."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from types import CodeType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..channel import Message
+from ..identity import cpu_identity, driver_details, flags
+from .adapter import NUMPY_DTYPES, Adapter, array_wire, host_array, laid_out
+
+_ACCELERATORS = ("cuda", "rocm", "tpu")
+# Nearly every call compiles a program, and JAX keeps them all.
+_CALLS_BETWEEN_CLEARING = 500
+
+
+def jax_identity(device: Any, backend: str) -> Message:
+    # "9.0" on CUDA and "gfx942" on ROCm. A TPU has none, and is known by its name.
+    capability = str(getattr(device, "compute_capability", ""))
+    arch = "sm" + capability.replace(".", "") if backend == "cuda" and capability else capability
+    return {"backend": backend, "device_name": device.device_kind, "arch": arch}
+
+
+class JaxAdapter(Adapter):
+    name = distribution = "jax"
+    variables: ClassVar[dict[str, str | None]] = {
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # It would take three quarters of the GPU's memory.
+        "JAX_DISABLE_JIT": None,
+        "JAX_DEBUG_NANS": None,
+        "JAX_DEBUG_INFS": None,
+        "JAX_NUMPY_DTYPE_PROMOTION": None,
+        "JAX_NUMPY_RANK_PROMOTION": None,
+    }
+    preamble = (
+        "import jax\nimport jax.numpy as jnp\nimport numpy as np\n\n"
+        "jax.config.update('jax_enable_x64', True)\n"
+        "jax.config.update('jax_default_matmul_precision', 'highest')"
+    )
+    programs: ClassVar[dict[str, str]] = {
+        "forward": "result = {call}",
+        # JAX leaves out the conjugations that torch and Paddle apply to complex gradients.
+        "backward": "gradients = jax.vjp(lambda {names}: {call}, {names})[1](grad.conj())\n"
+        "if gradients[0].dtype == jax.dtypes.float0:\n"
+        "    raise TypeError('JAX does not differentiate this dtype: its gradient is float0')\n"
+        "result = [each.conj() for each in gradients]",
+        "compile": "result = jax.jit(lambda {names}: {call})({names})",
+    }
+    dtype_source = "jnp.{}"
+    plain_dtypes = NUMPY_DTYPES | {"bfloat16", "uint16", "uint32", "uint64"}
+    from_values = "jnp.asarray(np.array({numbers}, {dtype}){shaped})"
+    from_bits = "jnp.asarray(np.array({numbers}, np.{carrier}).view({dtype}){shaped})"
+    to_values = narrow_to_values = "np.asarray(result).ravel().tolist()"
+
+    @staticmethod
+    def device_source(backend: str) -> str:
+        return f"jax.config.update('jax_default_device', jax.devices({backend!r})[0])"
+
+    @staticmethod
+    def has_strides(dtype: str) -> bool:
+        return False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jax = self._globals["jax"]
+        self.device: Any = None
+        self._calls = 0
+
+    def version(self) -> str:
+        return str(self.jax.__version__)
+
+    def _devices(self, backend: str) -> list[Any]:
+        with contextlib.suppress(RuntimeError):
+            return list(self.jax.local_devices(backend=backend))
+        return []
+
+    def accelerators(self) -> list[Message]:
+        return [
+            {**jax_identity(device, backend), "index": index}
+            for backend in _ACCELERATORS
+            for index, device in enumerate(self._devices(backend))
+        ]
+
+    def open(self, backend: str, index: int) -> Message:
+        if backend == "cpu":
+            self.jax.config.update("jax_platforms", "cpu")
+        self.device = self.jax.local_devices(backend=backend)[index]
+        self.jax.config.update("jax_default_device", self.device)
+        identity = cpu_identity() if backend == "cpu" else jax_identity(self.device, backend)
+        variant = flags("XLA_FLAGS", "LIBTPU_INIT_ARGS")
+        variant["jaxlib"] = self.jax.lib.__version__
+        variant["runtime"] = re.sub(r"\s+", " ", self.device.client.platform_version)
+        return {**identity, "variant": variant, "details": driver_details(backend)}
+
+    def synchronise(self) -> None:
+        """JAX can wait only for a particular array, which `execute` does."""
+
+    def is_alive(self) -> bool:
+        try:
+            if self.device is not None:
+                (self.jax.numpy.zeros(1) + 1).block_until_ready()
+        except Exception:
+            return False
+        return True
+
+    def execute(self, code: CodeType, namespace: dict[str, Any], mode: str) -> str | None:
+        self._calls += 1
+        if self._calls % _CALLS_BETWEEN_CLEARING == 0:
+            self.jax.clear_caches()
+        exec(code, namespace)
+        self.jax.block_until_ready(namespace["result"])
+        return None
+
+    def to_device(self, wire: Message) -> Any:
+        # JAX's arrays have no strides, so the layout is undone here.
+        array = laid_out(host_array(wire, self.dtype(wire["dtype"])), wire, np.transpose)
+        return self.jax.device_put(array.copy(), self.device).block_until_ready()
+
+    def to_wire(self, output: Any) -> Message:
+        return array_wire(np.asarray(output))
+
+    def is_elsewhere(self, output: Any) -> bool:
+        return isinstance(output, self.jax.Array) and output.devices() != {self.device}

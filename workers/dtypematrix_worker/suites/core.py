@@ -1,0 +1,120 @@
+"""Probing one cell of an op that has a record of its own."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from dtypematrix.errors import BadInput
+from dtypematrix.names.frameworks import Mode
+from dtypematrix.report import Result
+from dtypematrix_worker.execution import case_source
+from dtypematrix_worker.execution.attempts import Attempt, CaseTrier, is_lost
+from dtypematrix_worker.execution.supervisor import Runner
+from dtypematrix_worker.judging import describing
+from dtypematrix_worker.judging.error_messages import tidy
+from dtypematrix_worker.judging.expectations import Trial, trials_of
+from dtypematrix_worker.judging.judge import Finding, judge
+from dtypematrix_worker.judging.verdict import Cell, Outcome, verdict
+from dtypematrix_worker.records.number_formats import FORMATS
+from dtypematrix_worker.records.op import Op
+from dtypematrix_worker.runner.channel import Message
+
+# Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
+METHOD_REVISION = 1
+
+
+def cell_of(op: Op, dtype: str, mode: Mode) -> Cell:
+    return Cell(op.name, dtype, mode, f"{METHOD_REVISION}.{op.revision}")
+
+
+def _assess(trial: Trial, reply: Message) -> Finding:
+    try:
+        finding = judge(trial, reply["outputs"])
+    except Exception as error:
+        # Most likely a reference of the user's own. Whoever's it is, it is not the op's fault.
+        return Finding("unknown", tidy(f"the reference failed: {type(error).__name__}: {error}"))
+    if trial.mode == "backward" and trial.format.is_integral:
+        return Finding("unknown", "it ran, but an integer has no gradient to check against")
+    if finding.status == "incorrect" and trial.format.packed:
+        return Finding("unknown", "it ran, but what it should do with packed pairs is not defined")
+    return finding
+
+
+def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Message]:
+    wanted = trial.case.control or trial.case.name
+    for dtype in trial.op.controls:
+        if dtype in dtypes and (dtype, wanted) != (trial.format.name, trial.case.name):
+            with suppress(BadInput):
+                planned = planned_trials(trial.op, dtype, trial.framework, trial.mode)
+                yield from (case_source.job(each) for each in planned if each.case.name == wanted)
+
+
+def findings_for(trier: CaseTrier, trials: list[Trial]) -> list[Finding]:
+    dtypes = trier.runner.opened["dtypes"]
+    attempts = [
+        Attempt(case_source.job(each), partial(_assess, each), partial(_controls, each, dtypes), each.case.edge)
+        for each in trials
+    ]
+    return [
+        _narrowed(trier, trial, finding) if finding.status == "crash" else finding
+        for trial, finding in zip(trials, trier.findings(attempts), strict=True)
+    ]
+
+
+def _narrowed(trier: CaseTrier, trial: Trial, crash: Finding) -> Finding:
+    """Halve the rows for as long as one half crashes alone."""
+    start, stop = 0, trial.case.row_count
+    # Each step of narrowing a hang would take the whole time limit.
+    while stop - start > 1 and not (crash.reason or "").startswith("hung"):
+        middle = (start + stop) // 2
+        for half in ((start, middle), (middle, stop)):
+            if is_lost(trier.once(case_source.job(trial.rows(slice(*half))))):
+                start, stop = half
+                break
+        else:
+            break
+    row = start if stop - start == 1 and trial.case.rowwise else None
+    return replace(
+        crash,
+        input=describing.inputs(trial.case, row),
+        expected="a result or an exception",
+        observed=crash.reason,
+        where=None if row is None else (0, (row,)),
+    )
+
+
+def planned_trials(op: Op, dtype: str, framework: str, mode: Mode) -> list[Trial]:
+    try:
+        return trials_of(op, FORMATS[dtype], framework, mode)
+    except Exception as error:
+        raise BadInput(f"The cases of {op.name} in {dtype} could not be made: {error!r}") from error
+
+
+def absent_dtype(runner: Runner, cell: Cell) -> Result | None:
+    runner.start()
+    if cell.dtype in runner.opened["dtypes"]:
+        return None
+    return cell.result("unsupported", f"this version of {runner.host.framework} has no {cell.dtype} dtype")
+
+
+def probe_cell(op: Op, trier: CaseTrier, cell: Cell) -> Result:
+    runner = trier.runner
+    if absent := absent_dtype(runner, cell):
+        return absent
+    present = set(runner.opened["dtypes"])
+    try:
+        planned = planned_trials(op, cell.dtype, runner.host.framework, cell.mode)
+    except BadInput as error:
+        return cell.result("unknown", tidy(str(error)))
+    trials = [each for each in planned if each.case.dtypes <= present]
+    outcomes = [
+        # A case that may be refused has a say only when it goes wrong.
+        Outcome(
+            case.name,
+            finding,
+            case.edge or (case.may_refuse and finding.status not in ("incorrect", "crash")),
+        )
+        for case, finding in zip((each.case for each in trials), findings_for(trier, trials), strict=True)
+    ]
+    return verdict(cell, outcomes, "NumPy")

@@ -1,0 +1,130 @@
+"""Which cells a run covers."""
+
+import re
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from dtypematrix.errors import BadInput, BadName
+from dtypematrix.names.dtypes import resolve_dtype
+from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
+from dtypematrix.names.ops import framework_of_op, resolve_op
+from dtypematrix.report import Result
+from dtypematrix_worker.execution.attempts import CaseTrier
+from dtypematrix_worker.judging.verdict import Cell
+from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.records.number_formats import FORMATS
+from dtypematrix_worker.records.op import Op
+from dtypematrix_worker.records.user_ops import load_probes
+from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.suites import catalogue
+from dtypematrix_worker.suites.core import cell_of, probe_cell
+
+
+@dataclass(frozen=True)
+class Task:
+    """Cells of one op, which one runner probes in turn."""
+
+    cells: Sequence[Cell]
+    probe: Callable[[CaseTrier, Cell], Result]
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: Sequence[str] = ()
+    dtypes: Sequence[str] = tuple(FORMATS)
+    modes: Sequence[Mode] = ("forward",)
+    full: bool = False
+    # This shard, counted from 1, and how many there are.
+    shard: tuple[int, int] = (1, 1)
+    custom: Mapping[str, Op] = field(default_factory=dict)
+    # Folders from which the runner may import the custom ops' kernels.
+    paths: Sequence[str] = ()
+
+    @property
+    def records(self) -> dict[str, Op]:
+        return {**CORE, **self.custom}
+
+    def framework(self, asked: str | None) -> str:
+        name = resolve_framework(asked or next(filter(None, map(framework_of_op, self.ops)), "torch"))
+        if name not in ADAPTERS:
+            raise BadName(f"{name} cannot be probed. Choose one of: {', '.join(ADAPTERS)}.", ADAPTERS)
+        return name
+
+    def narrowed(self, op: str, dtype: str, mode: str, *, full: bool) -> "Selection":
+        return replace(self, ops=[op], dtypes=[resolve_dtype(dtype)], modes=[resolve_mode(mode)], full=full)
+
+    def is_in_shard(self, op: str) -> bool:
+        # By name, so that hosts agree on it whatever else they have selected.
+        return zlib.crc32(op.encode()) % self.shard[1] + 1 == self.shard[0]
+
+
+def _listed(values: Sequence[str]) -> list[str]:
+    return [each for value in values for each in value.split(",") if each.strip()]
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise BadInput(f"--shard {text!r} should be I/N with I from 1 to N, such as 1/4.")
+    return int(found[1]), int(found[2])
+
+
+def select(
+    ops: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    modes: Sequence[str] = (),
+    *,
+    full: bool = False,
+    shard: str = "1/1",
+    probes: Sequence[Path] = (),
+) -> Selection:
+    """Understand what was typed, as far as that can be done without the framework."""
+    selection = Selection(
+        ops=_listed(ops),
+        dtypes=list(dict.fromkeys(map(resolve_dtype, _listed(dtypes)))) or tuple(FORMATS),
+        modes=list(dict.fromkeys(map(resolve_mode, _listed(modes)))) or ("forward",),
+        full=full,
+        shard=_shard(shard),
+        custom=load_probes(probes),
+        paths=[str(path.resolve().parent) for path in probes],
+    )
+    if not full:
+        chosen_ops(selection, [])
+    return selection
+
+
+def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
+    every = list(dict.fromkeys([*selection.records, *entries]))
+    try:
+        asked = {resolve_op(name, every) for name in selection.ops}
+    except BadName as error:
+        hint = "" if selection.full else " Ops outside the core suite need --suite full."
+        raise BadName(f"{error}{hint}", error.choices) from None
+    return [name for name in every if (not asked or name in asked) and selection.is_in_shard(name)]
+
+
+def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> list[Task]:
+    ops = [selection.records[name] for name in names if name in selection.records]
+    return [
+        Task([cell_of(op, dtype, mode) for dtype in selection.dtypes], partial(probe_cell, op))
+        for mode in selection.modes
+        for op in ops
+        if op.has(framework, mode) and mode in ADAPTERS[framework].programs
+    ]
+
+
+def catalogue_tasks(selection: Selection, names: Sequence[str], entries: Mapping[str, catalogue.Entry]) -> list[Task]:
+    if taken := sorted(selection.custom.keys() & entries.keys()):
+        raise BadInput(f"{taken[0]} is the name of an op in torch's catalogue. Try mylib.{taken[0]}.")
+    return [
+        Task(
+            [Cell(name, d, mode, catalogue.REVISION) for d in selection.dtypes],
+            partial(catalogue.probe_entry, entries[name]),
+        )
+        for mode in selection.modes
+        for name in names
+        if name not in selection.records and entries[name].has(mode)
+    ]

@@ -1,0 +1,122 @@
+"""Probing a selection of cells on one device, with as many runners as suit it."""
+
+import itertools
+import os
+import queue
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from dtypematrix.errors import BadInput, Unavailable
+from dtypematrix.names.frameworks import Mode
+from dtypematrix.report import FORMAT, Environment, Report, Result
+from dtypematrix_worker.execution.attempts import CaseTrier
+from dtypematrix_worker.execution.supervisor import ImportFailed, Runner
+from dtypematrix_worker.execution.targets import Target, environment_in, environment_of, opened
+from dtypematrix_worker.judging.error_messages import tidy
+from dtypematrix_worker.judging.verdict import Cell
+from dtypematrix_worker.suites import catalogue
+from dtypematrix_worker.suites.selection import Selection, Task, catalogue_tasks, chosen_ops, record_tasks
+
+# Judging happens in this process, which cannot keep more runners busy than this.
+_MOST_RUNNERS = 4
+_CASE_SECONDS = 30
+_COMPILE_SECONDS = 300
+
+# Called with the number of cells done, and of all cells.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Limits:
+    runners: int | None = None
+    case_seconds: float | None = None
+
+    def seconds_for(self, mode: Mode) -> float:
+        return self.case_seconds or (_COMPILE_SECONDS if mode == "compile" else _CASE_SECONDS)
+
+
+def new_report(environment: Environment, results: list[Result]) -> Report:
+    return Report(
+        format=FORMAT,
+        id=uuid.uuid4(),
+        finished_at=datetime.now(UTC),
+        environment=environment,
+        results=results,
+    )
+
+
+def tasks_for(selection: Selection, runner: Runner) -> list[Task]:
+    framework = runner.host.framework
+    entries = catalogue.entries(runner) if selection.full else {}
+    names = chosen_ops(selection, list(entries))
+    tasks = record_tasks(selection, names, framework) + catalogue_tasks(selection, names, entries)
+    if not tasks and selection.shard[1] == 1:
+        ops = ", ".join(selection.ops) or "any op"
+        raise BadInput(f"There is no {' or '.join(selection.modes)} probe of {ops} for {framework}.")
+    return tasks
+
+
+def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, progress: Progress) -> list[Result]:
+    idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+    for runner in runners:
+        idle.put(runner)
+    total, done = sum(len(task.cells) for task in tasks), itertools.count(1)
+    failures: list[str] = []
+
+    def probe(task: Task, cell: Cell, runner: Runner) -> Result:
+        if not failures:
+            try:
+                return task.probe(CaseTrier(runner, limits.seconds_for(cell.mode)), cell)
+            except Unavailable as error:
+                # No new runner will start, so the device is gone. What was measured before still holds.
+                failures.append(tidy(str(error)))
+        return cell.result("unknown", failures[0])
+
+    def run(task: Task) -> list[Result]:
+        runner, results = idle.get(), []
+        try:
+            for cell in task.cells:
+                results.append(probe(task, cell, runner))
+                progress(next(done), total)
+            return results
+        finally:
+            idle.put(runner)
+
+    with ThreadPoolExecutor(len(runners)) as pool:
+        futures = [pool.submit(run, task) for task in tasks]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            runners[0].host.close()
+            raise
+    return [result for future in futures for result in future.result()]
+
+
+def sweep(target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None) -> Report:
+    if selection.full and target.framework != "torch":
+        raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
+    with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:
+        environment, tasks = environment_in(first), tasks_for(selection, first)
+        # Runners on one accelerator would compete for its memory, and one's crash could take the others down.
+        wanted = limits.runners or min(os.cpu_count() or 1, _MOST_RUNNERS)
+        count = min(wanted, len(tasks)) if first.host.forks else 1
+        others = [target.runner(first.host, selection.paths) for _ in range(count - 1)]
+        try:
+            return new_report(environment, _run_all(tasks, [first, *others], limits, progress))
+        finally:
+            for runner in others:
+                runner.stop()
+
+
+def report_of_a_broken_install(error: ImportFailed, framework: str, selection: Selection) -> Report:
+    """Every cell is unknown, with the import's error as the reason."""
+    failure = error.failure
+    tasks = record_tasks(selection, chosen_ops(selection, []), framework)
+    reason = tidy(f"{framework} cannot be imported: {failure['error']}")
+    results = [cell.result("unknown", reason) for task in tasks for cell in task.cells]
+    return new_report(environment_of(framework, failure["version"], failure["cpu"]), results)

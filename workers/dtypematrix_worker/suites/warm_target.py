@@ -1,0 +1,100 @@
+"""One environment of a worker, with a runner that is kept warm while it is in use."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from dtypematrix.fleet import Offer
+from dtypematrix.report import Environment, Result
+from dtypematrix_worker.execution.attempts import CaseTrier
+from dtypematrix_worker.execution.supervisor import Runner
+from dtypematrix_worker.execution.targets import Target, environment_in, opened
+from dtypematrix_worker.judging.verdict import Cell
+from dtypematrix_worker.runner.identity import driver_details
+from dtypematrix_worker.suites import catalogue
+from dtypematrix_worker.suites.selection import Selection, Task, chosen_ops, record_tasks
+from dtypematrix_worker.suites.sweep import Limits, tasks_for
+
+# Asking for the driver's version starts a program, so it is done less often than a look at a file.
+_DRIVER_CHECK_SECONDS = 60
+
+
+class Outdated(Exception):
+    """The framework or the driver is no longer the one that was registered."""
+
+
+def short_digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _file_stamp(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+class WarmTarget:
+    def __init__(self, target: Target, selection: Selection, limits: Limits) -> None:
+        self.target, self._limits = target, limits
+        self._selection = replace(selection, full=selection.full and target.framework == "torch")
+        self._stack, self._last_used = ExitStack(), time.monotonic()
+        runner = self._open()
+        self._runner: Runner | None = runner
+        self.environment: Environment = environment_in(runner)
+        self._files = {path: _file_stamp(path) for path in runner.host.files}
+        self._driver, self._driver_checked = driver_details(target.backend), time.monotonic()
+
+    def _open(self) -> Runner:
+        preload = catalogue.preload(now=self._selection.full)
+        return self._stack.enter_context(opened(self.target, self._selection.paths, preload))
+
+    def _warm_runner(self) -> Runner:
+        self._runner = self._runner or self._open()
+        self._runner.start()
+        if environment_in(self._runner) != self.environment:
+            raise Outdated
+        return self._runner
+
+    def close(self) -> None:
+        self._runner = None
+        self._stack.close()
+
+    def close_if_idle_for(self, seconds: float) -> None:
+        """Ending the process is the only way to give all of a GPU's memory back."""
+        if time.monotonic() - self._last_used > seconds:
+            self.close()
+
+    def check_is_current(self) -> None:
+        if any(_file_stamp(path) != stamp for path, stamp in self._files.items()):
+            raise Outdated
+        if time.monotonic() - self._driver_checked > _DRIVER_CHECK_SECONDS:
+            self._driver_checked = time.monotonic()
+            if driver_details(self.target.backend) != self._driver:
+                raise Outdated
+
+    @property
+    def offer(self) -> Offer:
+        selection = self._selection
+        names = chosen_ops(replace(selection, ops=()), [])
+        cells = [cell for task in record_tasks(selection, names, self.target.framework) for cell in task.cells]
+        key = short_digest(cells, sorted(selection.ops), selection.full and catalogue.REVISION)
+        return Offer(environment=self.environment, sweep=key)
+
+    def sweep_tasks(self) -> Sequence[Task]:
+        return tasks_for(self._selection, self._warm_runner())
+
+    def task_for(self, op: str, dtype: str, mode: str) -> Task:
+        """Raises BadInput if there is no such probe."""
+        is_listed = op not in self._selection.records and self.target.framework == "torch"
+        (task,) = tasks_for(self._selection.narrowed(op, dtype, mode, full=is_listed), self._warm_runner())
+        return task
+
+    def probe(self, task: Task, cell: Cell) -> Result:
+        result = task.probe(CaseTrier(self._warm_runner(), self._limits.seconds_for(cell.mode)), cell)
+        self._warm_runner()  # A runner that was replaced on the way must have been of the same environment.
+        self._last_used = time.monotonic()
+        return result
