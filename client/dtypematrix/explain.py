@@ -18,7 +18,7 @@ from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.frameworks import Mode
 from dtypematrix.names.ops import kernel_stems, resolve_op
 from dtypematrix.questions import Question, Scope, Vocabulary
-from dtypematrix.refusals import NO_KERNEL, any_of
+from dtypematrix.refusals import MAY_BE_A_REFUSAL, REFUSAL_IN_A_LOG, kernel_in
 
 MAX_BYTES = 32 * 2**20
 MAX_LINES = 500_000
@@ -30,19 +30,6 @@ _CONTEXT_LINES = 60
 # Colour codes, also as they look once a log viewer has lost their escape character.
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\033|\\u001b|\^\[|\u241b|\ufffd)?\[[\d;]{0,20}[mK]")
 _QUOTES = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ")
-# Every refusal has one of these, and a search for them is quick.
-_TELLING = re.compile(r"implemented|support|accept|regist|ould not run|romotion|aspect|nvalid|INVALID|loating point")
-_REFUSAL = any_of(NO_KERNEL.pattern, r"not implemented for|The kernel with key")
-_KERNELS = [
-    ("torch", r"\"?(?P<op>\w+)\"? not implemented for '(?P<dtype>[\w:<>]+)'"),
-    ("torch", r"Could not run '(?P<op>[\w:.]+)' with arguments from the '(?P<backend>\w+)' backend"),
-    ("torch", r"operator '(?P<op>[\w:.]+)' is not currently implemented for the (?P<backend>\w+) device"),
-    ("torch", r"(?P<op>[\w.]+)(\(\))?: (Low precision dtypes not supported|Expected a floating point)"),
-    ("torch", r"(?P<op>_scaled_mm) is only supported on"),
-    ("paddle", r"key \((?P<backend>\w+), [\w()]+, (?P<dtype>\w+)\) of kernel `(?P<op>\w+)`"),
-    ("jax", r"(?P<op>\w+) does not accept dtype (?P<dtype>\w+)"),
-]
-_KERNEL_PATTERNS = [(framework, re.compile(rf"(?<![\w.]){pattern}")) for framework, pattern in _KERNELS]
 _CALL = re.compile(r"\b((?:torch|jnp|jax|lax|paddle|F)\.[\w.]+)\(")
 _DTYPE_WORD = re.compile(
     r"(?i)\b(b?float\d\w*|u?int\d+|complex\w+|bf16|f\d+(e\dm\d\w*)?|fp\d\d|half|double|long|bool)\b"
@@ -104,10 +91,9 @@ def _sighting(number: int, line: str, before: Iterable[str]) -> Sighting:
         c.startswith(("jnp", "jax", "lax")) for c in calls[:1]
     )
     framework = "jax" if is_jax else "torch"
-    for name, pattern in _KERNEL_PATTERNS:
-        if found := pattern.search(line):
-            framework, parts = name, found.groupdict()
-            break
+    if named_kernel := kernel_in(line):
+        framework = named_kernel.framework
+        parts = {"op": named_kernel.name, "dtype": named_kernel.dtype or "", "backend": named_kernel.backend or ""}
     kernel = parts.get("op", "")
     is_about_the_dtype_alone = bool(re.search("for that dtype|support float64|aspect fp64", line))
     named = [f"lax.{kernel}" if framework == "jax" else kernel] if kernel else []
@@ -132,7 +118,9 @@ def sightings(text: str) -> list[Sighting]:
         before: deque[str] = deque(maxlen=_CONTEXT_LINES)
         seen_lines, seen = set(), set()
         for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
-            if _TELLING.search(raw[:_LINE_LENGTH]) and (found := _REFUSAL.search(line := _cleaned(raw))):
+            if MAY_BE_A_REFUSAL.search(raw[:_LINE_LENGTH]) and (
+                found := REFUSAL_IN_A_LOG.search(line := _cleaned(raw))
+            ):
                 # A summary repeats each error, without its traceback.
                 if (gist := line[max(found.start() - 40, 0) :].rpartition("Error: ")[2]) not in seen_lines:
                     seen_lines.add(gist)

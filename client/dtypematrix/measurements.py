@@ -8,7 +8,7 @@ from typing import Self
 from packaging.version import Version
 
 from dtypematrix.names.devices import Device
-from dtypematrix.names.versions import newest, public_version, version_matches
+from dtypematrix.names.versions import newest, public_version
 from dtypematrix.questions import Scope
 from dtypematrix.report import Report, Result
 from dtypematrix.statuses import AnswerStatus
@@ -47,11 +47,7 @@ class Origin:
         return device is None or device in self.device.selectors
 
     def is_in(self, scope: Scope) -> bool:
-        return (
-            self.framework == scope.framework
-            and self.is_on(scope.device)
-            and version_matches(public_version(self.version), scope.version)
-        )
+        return scope.covers(self)
 
 
 @dataclass(frozen=True)

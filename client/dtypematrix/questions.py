@@ -2,15 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Protocol
 from urllib.parse import urlencode
 
 from dtypematrix.errors import BadName
-from dtypematrix.names.devices import DeviceNames
+from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.dtypes import DTYPES, resolve_dtype
 from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
 from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.names.spelling import clean
-from dtypematrix.names.versions import resolve_version
+from dtypematrix.names.versions import public_version, resolve_version, version_matches
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,17 @@ class Vocabulary:
     devices: DeviceNames = field(default_factory=DeviceNames)
 
 
+class Located(Protocol):
+    """What places an environment or a run: a report's `Environment` and a measurement's `Origin` both have it."""
+
+    @property
+    def framework(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def device(self) -> Device: ...
+
+
 @dataclass(frozen=True)
 class Scope:
     """Where a question is asked. No device means every device, and no version the newest."""
@@ -31,6 +43,17 @@ class Scope:
     version: str | None = None
     device: str | None = None
     mode: Mode = "forward"
+
+    def covers_device(self, device: Device) -> bool:
+        return self.device is None or self.device in device.selectors
+
+    def covers(self, environment: Located) -> bool:
+        """Whether a question in this scope is about that environment."""
+        return (
+            environment.framework == self.framework
+            and self.covers_device(environment.device)
+            and version_matches(public_version(environment.version), self.version)
+        )
 
 
 @dataclass(frozen=True)

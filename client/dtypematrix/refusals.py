@@ -1,17 +1,23 @@
 """The messages by which frameworks say that they have no kernel. An exception's class is no guide."""
 
 import re
+from dataclasses import dataclass
+
+from dtypematrix.names.frameworks import FRAMEWORKS
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+# The message says only that the device lacks the dtype, whatever op was running.
+DTYPE_ALONE = any_of(r"does not have support for that dtype|doesn't support float64|Required aspect fp64")
 # The device cannot hold a tensor of the dtype at all.
 NO_SUCH_DTYPE = any_of(
-    r"does not have support for that dtype|doesn't support float64|Required aspect fp64",
+    DTYPE_ALONE.pattern,
     r"is not supported on (MPS|TPU)|INVALID_ARGUMENT.*(F6E|Unknown NumPy dtype)|Invalid XLA PrimitiveType",
 )
+# The op exists, and does not run in the dtype or on the device.
 NO_KERNEL = any_of(
     NO_SUCH_DTYPE.pattern,
     r"not implemented for '|Could not run 'aten::|Low precision dtypes not supported|Promotion for",
@@ -23,3 +29,73 @@ NO_KERNEL = any_of(
     r"translation rule for primitive .* not found",
     r"\(NotFound\) The kernel.* is not registered",
 )
+# What a probe takes for a refusal. It spells the op's name right, so a missing attribute is a missing op.
+NO_KERNEL_OR_OP = any_of(NO_KERNEL.pattern, rf"module '({'|'.join(FRAMEWORKS)})[\w.]*' has no attribute")
+# What is taken for a refusal in a pasted log, where lines get wrapped and cut short.
+REFUSAL_IN_A_LOG = any_of(NO_KERNEL.pattern, r"not implemented for|The kernel with key")
+# Every refusal in a log has one of these fragments, and a search for them is far quicker.
+MAY_BE_A_REFUSAL = re.compile(
+    r"implemented|support|accept|regist|ould not run|romotion|aspect|nvalid|INVALID|loating point"
+)
+
+
+@dataclass(frozen=True)
+class NamedKernel:
+    """What a refusal names, in the message's own spelling."""
+
+    framework: str
+    name: str
+    dtype: str | None
+    backend: str | None
+    # The dispatcher looked for this very kernel. Other messages come from a function's checks of its arguments.
+    is_from_dispatcher: bool
+
+
+@dataclass(frozen=True)
+class _Wording:
+    framework: str
+    pattern: str
+    is_from_dispatcher: bool = False
+
+
+_WORDINGS = [
+    _Wording("torch", r"\"(?P<name>\w+)\" not implemented for( '(?P<dtype>[\w:<>]+)')?", is_from_dispatcher=True),
+    _Wording("torch", r"(?P<name>\w+)\"? not implemented for '(?P<dtype>[\w:<>]+)'"),
+    _Wording(
+        "torch",
+        r"Could not run '(?P<name>[\w:.]+)'( with arguments from the '(?P<backend>\w+)' backend)?",
+        is_from_dispatcher=True,
+    ),
+    _Wording("torch", r"operator '(?P<name>[\w:.]+)' is not currently implemented for the (?P<backend>\w+) device"),
+    _Wording("torch", r"(?P<name>[\w.]+)(\(\))?: (Low precision dtypes not supported|Expected a floating point)"),
+    _Wording("torch", r"(?P<name>_scaled_mm) is only supported on"),
+    _Wording(
+        "paddle",
+        r"(key \((?P<backend>\w+), [\w()]+, (?P<dtype>\w+)\) )?of kernel `(?P<name>\w+)`",
+        is_from_dispatcher=True,
+    ),
+    _Wording("jax", r"(?P<name>\w+) does not accept dtype (?P<dtype>\w+)"),
+]
+_PATTERNS = {wording: re.compile(rf"(?<![\w.]){wording.pattern}") for wording in _WORDINGS}
+
+
+def kernel_in(message: str) -> NamedKernel | None:
+    for wording, pattern in _PATTERNS.items():
+        if found := pattern.search(message):
+            parts = found.groupdict()
+            return NamedKernel(
+                framework=wording.framework,
+                name=parts["name"],
+                dtype=parts.get("dtype"),
+                backend=parts.get("backend"),
+                is_from_dispatcher=wording.is_from_dispatcher,
+            )
+    return None
+
+
+def missing_kernel(message: str) -> str | None:
+    """The name of the kernel that the dispatcher did not find. It may be another op's than the one that was called."""
+    kernel = kernel_in(message)
+    if kernel and kernel.is_from_dispatcher:
+        return kernel.name
+    return None

@@ -22,13 +22,15 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from dtypematrix.errors import BadInput
+from dtypematrix.names.backends import BACKENDS, Backend
 from dtypematrix.names.devices import Device, canonical_arch, device_model
 from dtypematrix.names.dtypes import canonical_dtype
-from dtypematrix.names.frameworks import Backend, Mode, canonical_framework
+from dtypematrix.names.frameworks import canonical_framework
+from dtypematrix.names.modes import MODES, Mode
 from dtypematrix.names.ops import canonical_op
 from dtypematrix.names.spelling import MAX_NAME_LENGTH
 from dtypematrix.names.versions import public_version
-from dtypematrix.statuses import Status
+from dtypematrix.statuses import Severity, Status
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
@@ -41,9 +43,9 @@ MAX_ENTRIES = 100
 _STORED = object()
 
 
-def _in_any_case(choices: object) -> GetPydanticSchema:
+def _in_any_case(choices: Iterable[str]) -> GetPydanticSchema:
     """A report has hundreds of thousands of these, so the work is left to pydantic's core."""
-    words = list(get_args(choices))
+    words = list(choices)
     lowered = core_schema.str_schema(strip_whitespace=True, to_lower=True)
     schema = core_schema.chain_schema([lowered, core_schema.literal_schema(words)])
     return GetPydanticSchema(lambda *_: schema, lambda *_: {"type": "string", "enum": words})
@@ -84,12 +86,13 @@ class CaseResult(BaseModel):
     """One case, or one caveat."""
 
     name: Label
-    status: Annotated[Status, _in_any_case(Status)]
+    status: Annotated[Status, _in_any_case(get_args(Status))]
     kind: Literal["ordinary", "edge"] = Field("ordinary", description="Only ordinary cases decide the status.")
     reason: Text | None = None
     input: Text | None = None
     expected: Text | None = None
     observed: Text | None = None
+    severity: Severity | None = Field(None, description="How much a caveat matters. Null if it was not rated.")
 
 
 CaseResults = Annotated[
@@ -102,15 +105,18 @@ class Result(BaseModel):
 
     op: OpName
     dtype: Annotated[Label, _canonical(canonical_dtype)]
-    mode: Annotated[Mode, _in_any_case(Mode)]
+    mode: Annotated[Mode, _in_any_case(MODES)]
     probe: Label = Field(description="An opaque revision, which changes when the probe's verdicts could.")
-    status: Annotated[Status, _in_any_case(Status)]
+    status: Annotated[Status, _in_any_case(get_args(Status))]
     reason: Text | None = None
     blocked_by: OpName | None = Field(None, description="The op whose missing kernel stops this one.")
     reference: Label | None = Field(None, description="What the values were checked against.")
     traits: Entries = Field(default_factory=dict)
     cases: CaseResults = Field(default_factory=list)
     caveats: CaseResults = Field(default_factory=list)
+    plainest_call_works: bool | None = Field(
+        None, description="For a partial result: whether the op works when called without options."
+    )
 
     @classmethod
     def from_stored(cls, body: str) -> "Result":
@@ -121,7 +127,7 @@ class Result(BaseModel):
 class Environment(BaseModel):
     framework: Annotated[Label, _canonical(canonical_framework)]
     version: Label
-    backend: Annotated[Backend, _in_any_case(Backend)]
+    backend: Annotated[Backend, _in_any_case(BACKENDS)]
     device_name: Label = Field(description="As the framework reports it.")
     arch: Label
     variant: Entries = Field(

@@ -6,6 +6,7 @@ from typing import Literal
 Status = Literal["crash", "incorrect", "unsupported", "partial", "fallback", "unknown", "supported"]
 AnswerStatus = Literal[Status, "varies"]
 Action = Literal["run", "skip", "xfail"]
+Severity = Literal["serious", "minor"]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ A name here must be what `devices.device_model` makes of the name that framework
 model does not split the history of one that has reported already.
 """
 
-from dtypematrix.names.frameworks import Backend
+from dtypematrix.names.backends import BACKENDS, Backend
 
 MODELS: list[tuple[Backend, str, str]] = [
     # backend, architecture, models
@@ -53,10 +53,7 @@ MODELS: list[tuple[Backend, str, str]] = [
 
 # Other names for a model, an architecture or a backend.
 NICKNAMES = {
-    "cuda": "nvidia",
-    "rocm": "hip amd dcu",
-    "xpu": "intel",
-    "mps": "apple metal",
+    **{name: backend.nicknames for name, backend in BACKENDS.items()},
     "x86_64": "x86 x64 amd64",
     "aarch64": "arm arm64",
     "x86_64-avx2": "avx2",
@@ -79,7 +76,7 @@ NICKNAMES = {
 }
 
 AMBIGUOUS = {
-    "gpu": ["cuda", "rocm", "xpu", "mps"],
+    "gpu": [name for name, backend in BACKENDS.items() if backend.is_gpu],
     "ampere": ["sm80", "sm86"],
     "blackwell": ["sm100", "sm103", "sm120", "sm121"],
     "mi300": ["mi300x", "mi300a"],

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dtypematrix.errors import BadName
+from dtypematrix.names.backends import Backend
 from dtypematrix.names.device_models import AMBIGUOUS, MODELS, NICKNAMES
-from dtypematrix.names.frameworks import Backend
 from dtypematrix.names.spelling import ambiguous, clean, fold, mistyped, spelling_table
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from dtypematrix.names.spelling import ambiguous, among, clean, fold, new_name, spelling_table, split_prefix
+from dtypematrix.names.frameworks import LIKE_NUMPY, split_prefix
+from dtypematrix.names.spelling import ambiguous, among, clean, fold, new_name, spelling_table
 
 # family -> dtype -> spellings that the rules in `_builtin` do not reach
 DTYPE_FAMILIES: dict[str, dict[str, str]] = {
@@ -77,7 +78,7 @@ def _bare(text: str) -> tuple[str | None, str]:
 
 
 def _builtin(typed: str, library: str | None, name: str) -> str | None:
-    if library in ("jax", "numpy") and name in _NUMPY_MEANINGS:
+    if library in LIKE_NUMPY and name in _NUMPY_MEANINGS:
         return _NUMPY_MEANINGS[name]
     short = fold(name)
     full = re.sub(r"^(fp|f|ui|u|i|s)(?=\d)", lambda kind: _SHORT_KINDS[kind[0]], short)
@@ -93,11 +94,11 @@ def canonical_dtype(text: str) -> str:
     return _builtin(text, library, name) or new_name("dtype", name)
 
 
-def resolve_dtype(text: str, known: Collection[str] = ()) -> str:
+def resolve_dtype(text: str, reported: Collection[str] = ()) -> str:
     if text in DTYPES:
         return text
     library, name = _bare(text)
-    return _builtin(text, library, name) or among("dtype", text, name, known, _SPELLINGS)
+    return _builtin(text, library, name) or among("dtype", text, name, reported, _SPELLINGS)
 
 
 def dtype_order(dtype: str) -> tuple[int, str]:

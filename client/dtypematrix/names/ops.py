@@ -5,7 +5,9 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from dtypematrix.names.spelling import among, clean, fold, new_name, spelling_table, split_prefix
+from dtypematrix.names.backends import BACKENDS
+from dtypematrix.names.frameworks import FRAMEWORKS, LIKE_NUMPY, split_prefix
+from dtypematrix.names.spelling import among, clean, fold, new_name, spelling_table
 
 # family -> op -> its names in other frameworks and in kernels' error messages
 OP_FAMILIES: dict[str, dict[str, str]] = {
@@ -73,17 +75,11 @@ _SPELLINGS = spelling_table({k: v for members in OP_FAMILIES.values() for k, v i
 # Where a library uses one of PyTorch's names for something else.
 _NUMPY_MEANINGS = {"equal": "eq", "take": "index_select", "linalg.norm": "norm", "amax": "max", "amin": "min"}
 _LAX_MEANINGS = {"max": "maximum", "min": "minimum", "rem": "fmod", "select": "where", "conv": "conv2d"}
-_MEANINGS = {
-    "numpy": _NUMPY_MEANINGS,
-    "jax": {**_NUMPY_MEANINGS, "standardize": "layer_norm"},
-    "lax": _LAX_MEANINGS,
-    "paddle": {"equal": "eq", "linalg.norm": "norm"},
-}
 _MODULES = re.compile(r"^((ops|aten|nn|functional|f|tensor|numpy|lax|_c_ops|incubate|native)(\.|::))+")
 _OVERLOAD = re.compile(r"\.(default|self|dim|dim_intlist|out|dtype|(tensor|scalar)(_tensor|_scalar)?)$")
-_KERNEL_SUFFIX = re.compile(
-    r"(_?(cpu|cuda|xpu|mps|hip|kernel|impl|stub)|_(out|vml|reduced_float))_?$",
-)
+_BACKEND_SUFFIXES = "|".join(each.kernel_suffix for each in BACKENDS.values() if each.kernel_suffix)
+_KERNEL_SUFFIX = re.compile(rf"(_?({_BACKEND_SUFFIXES}|kernel|impl|stub)|_(out|vml|reduced_float))_?$")
+_MOST_STEMS = 12
 
 
 def _bare(text: str) -> tuple[str | None, str]:
@@ -97,8 +93,18 @@ def _bare(text: str) -> tuple[str | None, str]:
     return library, _OVERLOAD.sub("", _MODULES.sub("", name))
 
 
+def _meaning_in(library: str | None, name: str) -> str | None:
+    if library == "lax":
+        return _LAX_MEANINGS.get(name)
+    if library in FRAMEWORKS and name in FRAMEWORKS[library].op_meanings:
+        return FRAMEWORKS[library].op_meanings[name]
+    if library in LIKE_NUMPY:
+        return _NUMPY_MEANINGS.get(name)
+    return None
+
+
 def _builtin(library: str | None, name: str) -> str | None:
-    if meaning := _MEANINGS.get(library or "", {}).get(name):
+    if meaning := _meaning_in(library, name):
         return meaning
     while fold(name) not in _SPELLINGS:
         name, suffixes = _KERNEL_SUFFIX.subn("", name)
@@ -114,9 +120,16 @@ def core_op(text: str) -> str | None:
 
 def kernel_stems(kernel: str) -> list[str]:
     """The ops that a kernel's name may stand for, likeliest first: clamp_min_scalar_cpu gives clamp_min, then clamp."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=CUDA)(?=K)", "_", kernel) if "::" not in kernel else kernel
+    name = kernel
+    if "::" not in kernel:
+        # LayerNormKernelImpl becomes Layer_Norm_Kernel_Impl.
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=CUDA)(?=K)", "_", kernel)
     words = re.sub(r"(?i)_?backward|_grad\b", "", name).split("_")
-    return [kernel, *("_".join(words[:count]) for count in range(len(words), 0, -1) if any(words[:count]))][:12]
+    stems = [kernel]
+    while any(words):
+        stems.append("_".join(words))
+        words.pop()
+    return stems[:_MOST_STEMS]
 
 
 @cache
@@ -130,11 +143,11 @@ def canonical_op(text: str) -> str:
     return _builtin(library, name) or new_name("op", name)
 
 
-def resolve_op(text: str, known: Collection[str] = ()) -> str:
+def resolve_op(text: str, reported: Collection[str] = ()) -> str:
     if text in CORE_OPS:
         return text
     library, name = _bare(text)
-    return _builtin(library, name) or among("op", text, name, known, _SPELLINGS)
+    return _builtin(library, name) or among("op", text, name, reported, _SPELLINGS)
 
 
 def framework_of_op(text: str) -> str | None:

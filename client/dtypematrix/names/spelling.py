@@ -1,4 +1,4 @@
-"""What all kinds of name share: cleaning, framework prefixes and suggestions."""
+"""What all kinds of name share: cleaning, matching and suggestions."""
 
 import difflib
 import re
@@ -8,12 +8,6 @@ from dtypematrix.errors import BadName
 
 MAX_NAME_LENGTH = 200
 
-_PREFIXES = {
-    "torch": ("torch.", "torch::", "aten.", "aten::", "at::", "c10::"),
-    "jax": ("jax.", "jnp.", "lax."),
-    "paddle": ("paddle.", "paddle::", "pd_op.", "phi::"),
-    "numpy": ("numpy.", "np.", "ml_dtypes."),
-}
 _PLAIN_NAME = re.compile(r"\w[\w.:+\-]*")
 
 
@@ -33,15 +27,6 @@ def fold(name: str) -> str:
     return re.sub(r"(?<=[^\W_])[\s_\-]+(?=[^\W_])", "", name)
 
 
-def split_prefix(name: str) -> tuple[str | None, str]:
-    """The library that a cleaned name's prefix stands for, if any, and the rest of the name."""
-    for library, prefixes in _PREFIXES.items():
-        for prefix in prefixes:
-            if name.startswith(prefix):
-                return library, name.removeprefix(prefix)
-    return None, name
-
-
 def spelling_table(spellings: Mapping[str, str]) -> dict[str, str]:
     """Folded spelling -> canonical name, from canonical name -> its other spellings, separated by spaces."""
     return {fold(each): name for name, others in spellings.items() for each in (name, *others.split())}
@@ -55,16 +40,16 @@ def new_name(kind: str, name: str) -> str:
     return name
 
 
-def among(kind: str, typed: str, name: str, known: Collection[str], spellings: Mapping[str, str]) -> str:
+def among(kind: str, typed: str, name: str, reported: Collection[str], spellings: Mapping[str, str]) -> str:
     """Find `name`, which is no built-in spelling, among the names that reports brought."""
-    if name in known:
+    if name in reported:
         return name
-    alike = sorted(each for each in known if fold(each) == fold(name))
+    alike = sorted(each for each in reported if fold(each) == fold(name))
     if len(alike) == 1:
         return alike[0]
     if alike:
         raise ambiguous(kind, typed, alike)
-    raise mistyped(kind, typed, name, {**{fold(each): each for each in known}, **spellings})
+    raise mistyped(kind, typed, name, {**{fold(each): each for each in reported}, **spellings})
 
 
 def ambiguous(kind: str, typed: str, choices: Iterable[str]) -> BadName:
