@@ -30,7 +30,9 @@ class Postgres:
     """A PostgreSQL server of our own."""
 
     def __init__(self, programs, folder):
-        self._programs, self._folder, self._port = programs, folder, free_port()
+        self._programs = programs
+        self._folder = folder
+        self._port = free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # It will not run as root.
         if self._user:
             shutil.chown(folder, self._user)
@@ -46,8 +48,14 @@ class Postgres:
     def stop(self):
         self._call("pg_ctl", "stop", "-m", "immediate")
 
+    def tool(self, program, database_url, *arguments):
+        """Run psql, pg_dump or pg_restore on one of its databases."""
+        command = [os.path.join(self._programs, program), "--dbname", database_url, *map(str, arguments)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
     def new_database(self):
-        address, name = f"postgresql://postgres@127.0.0.1:{self._port}", f"test_{uuid.uuid4().hex}"
+        address = f"postgresql://postgres@127.0.0.1:{self._port}"
+        name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(address, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{address}/{name}"
@@ -59,7 +67,7 @@ def postgres():
     if initdb is None:
         missing("PostgreSQL is not installed")
     with tempfile.TemporaryDirectory() as folder:
-        running = Postgres(os.path.dirname(initdb), folder)
+        running = Postgres(os.path.dirname(os.path.realpath(initdb)), folder)
         running.start()
         yield running
         running.stop()

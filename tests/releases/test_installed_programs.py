@@ -1,0 +1,212 @@
+"""Release 1's own client, pytest plugin and worker, taken from git, against today's server."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from itertools import product
+
+import pytest
+
+from dtypematrix.names.backends import BACKENDS
+from dtypematrix.names.devices import LISTED
+from support import H100, H200, ROOT, eventually, missing, report, result
+
+RELEASE_1 = "be99df7"
+# Today's models take any text in these fields, so the schema does not tell what the server may send in them.
+WORDS_OF_OPEN_FIELDS = {"backend": {*BACKENDS, *(device.backend for device in LISTED)}}
+
+# Python runs this as it starts, so it guards every process of release 1, the worker's children included.
+GUARD = """
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+class OnlyFromThisFolder:
+    def find_spec(self, name, path, target=None):
+        if name.startswith("dtypematrix"):
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and not Path(spec.origin).is_relative_to(Path(__file__).parent):
+                raise SystemExit(f"{name} is not release 1's: {spec.origin}")
+
+sys.meta_path.insert(0, OnlyFromThisFolder())
+"""
+
+
+class Installed:
+    """A release's wheel, unpacked in front of today's packages. Its metadata brings its own entry points."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def options(self, env):
+        return {"env": os.environ | env | {"PYTHONPATH": str(self.folder)}, "cwd": self.folder.parent}
+
+    def python(self, *arguments, env=None):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, **self.options(env or {}))
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+
+@pytest.fixture(scope="module")
+def release_1(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")
+    archive = subprocess.run(["git", "archive", RELEASE_1], cwd=ROOT, capture_output=True)
+    if archive.returncode != 0:
+        missing(f"This copy of the repository lacks commit {RELEASE_1}")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=source, check=True)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "--target", "wheel"], cwd=source, check=True)
+    folder = tmp_path_factory.mktemp("release") / "packages"
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(folder)
+    (folder / "sitecustomize.py").write_text(GUARD)
+    return Installed(folder)
+
+
+def test_it_is_release_1s_code_and_entry_points_that_run(release_1):
+    script = """
+import dtypematrix, sitecustomize
+from importlib.metadata import entry_points
+print(dtypematrix.__file__, sitecustomize.__file__, sep="\\n")
+for group in ["console_scripts", "pytest11", "dtypematrix.commands", "dtypematrix.local"]:
+    for entry in entry_points(group=group):
+        if entry.module.startswith("dtypematrix"):
+            entry.load()
+            print(entry.dist.locate_file(""))
+"""
+    places = release_1.python("-c", script).splitlines()
+    assert len(places) == 2 + 5
+    assert [place for place in places if not place.startswith(str(release_1.folder))] == []
+
+
+def fields_of(document, schema, place):
+    """Yield each field's place with the words that it may hold, or with None if it may hold any text."""
+    if "$ref" in schema:
+        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+    if "enum" in schema:
+        yield place, set(schema["enum"])
+    elif "const" in schema:
+        yield place, {schema["const"]}
+    elif schema.get("type") == "string":
+        yield place, None
+    for name, inner in schema.get("properties", {}).items():
+        yield from fields_of(document, inner, f"{place}.{name}")
+    for inner in [*schema.get("anyOf", ()), *schema.get("prefixItems", ()), schema.get("items")]:
+        if inner:
+            yield from fields_of(document, inner, place)
+    if "propertyNames" in schema:
+        yield from fields_of(document, schema["propertyNames"], f"{place} keys")
+
+
+def reply_fields(document):
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            for status, reply in operation["responses"].items():
+                schema = reply.get("content", {}).get("application/json", {}).get("schema", {})
+                yield from fields_of(document, schema, f"{method} {path} {status}: ")
+
+
+def test_no_field_that_release_1_reads_can_hold_a_word_that_it_rejects(release_1, lite, tmp_path):
+    script = "import json; from dtypematrix_server.app import create_app; print(json.dumps(create_app().openapi()))"
+    document = json.loads(release_1.python("-c", script, env={"DTYPEMATRIX_DATABASE_URL": f"sqlite:///{tmp_path}/1"}))
+    accepted = {place: words for place, words in reply_fields(document) if words is not None}
+    assert accepted["get /support 200: .related.kind"] == {"version", "device", "note"}
+
+    today = [(place, words) for place, words in reply_fields(lite.get("/openapi.json")) if place in accepted]
+    assert {place for place, _ in today} == accepted.keys()
+    for place, words in today:
+        possible = words or WORDS_OF_OPEN_FIELDS[place.rpartition(".")[2]]
+        assert possible - accepted[place] == set(), f"{place}: new information goes in new fields"
+
+
+def test_a_word_that_release_1_rejects_is_not_stored(lite):
+    """Snapshots pass stored results on unread. Today's client tolerates such words, and the server must not."""
+    case = {"name": "a", "status": "supported"}
+    for body in [
+        report(result("novel")),
+        report(result(mode="novel")),
+        report(result(), backend="novel"),
+        report(result(cases=[case | {"status": "novel"}])),
+        report(result(caveats=[case | {"kind": "novel"}])),
+    ]:
+        assert lite.upload(body).status_code == 422, body
+
+
+CLIENT = """
+import sys
+from dtypematrix import Client
+from dtypematrix.report import Report
+from dtypematrix.snapshot import Snapshot
+from dtypematrix.questions import understand
+
+with Client() as client:
+    assert client.upload(Report.model_validate_json(sys.argv[1]))
+    snapshot = Snapshot.parse(client.snapshot({}).content)
+    for run in snapshot.document.runs:
+        for key in run.results:
+            op, dtype, mode = key.split()
+            where = {"device": run.origin.device.model, "version": run.origin.version, "mode": mode}
+            answer = client.support(op, dtype, **where)
+            assert answer == snapshot.answer(understand(snapshot.vocabulary, op=op, dtype=dtype, **where))
+            print(answer.status, answer.mode, answer.evidence[0].backend, *(hint.kind for hint in answer.related))
+    print(*(change.kind for change in client.diff("torch@2.8/h100", "torch@2.13/h100").items))
+"""
+
+
+def test_its_client_uploads_and_reads_everything_that_the_server_can_store(release_1, lite):
+    document = lite.get("/openapi.json")
+    body = document["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    words = dict(fields_of(document, body, ""))
+    statuses = words[".results.status"]
+    modes = words[".results.mode"]
+    backends = words[".environment.backend"]
+    cases = [
+        {"name": f"{status} {kind}", "status": status, "kind": kind}
+        for status, kind in product(words[".results.cases.status"], words[".results.cases.kind"])
+    ]
+    every = [result(status, f"my.{status}", mode=mode, cases=cases) for status, mode in product(statuses, modes)]
+    lite.store(report(*every), report(result(), on=H200), report(result(), on=H100, version="2.8.0"))
+    lite.store(*(report(result(), backend=name, device_name=f"{name} 9", arch=f"{name}9") for name in backends))
+    lite.post("/notes", lite.token("admin"), json={"text": "n", "url": "https://example.org"}).raise_for_status()
+
+    printed = release_1.python("-c", CLIENT, json.dumps(report(result("crash"), on=H100)), env=lite.env)
+    assert set(printed.split()) == {*statuses, *modes, *backends, "version", "device", "note", "regression"}
+
+
+SUITE = """
+from dtypematrix import requires
+
+@requires("mul", dtype="float16", device="cpu")
+def test_runs(): pass
+
+@requires("add", dtype="float16", device="cpu")
+def test_is_skipped(): assert False
+"""
+
+
+def test_its_worker_sweeps_and_serves_a_live_probe_and_its_plugin_skips(release_1, lite, tmp_path):
+    env = lite.env | {"XDG_DATA_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    sweep = ["--framework", "torch", "--device", "cpu", "--op", "mul", "--dtype", "float16"]
+    with subprocess.Popen([sys.executable, "-m", "dtypematrix", "worker", *sweep], **release_1.options(env)) as worker:
+        try:
+            eventually(lambda: worker.poll() is not None or lite.get("/runs")["items"])
+            assert lite.ask()["status"] == "supported"
+            asker = env | {"DTYPEMATRIX_TOKEN": lite.token("probe")}
+            assert "supported" in release_1.python(
+                "-m", "dtypematrix", "query", "exp", "f32", "cpu", "--live", env=asker
+            )
+        finally:
+            worker.terminate()
+    assert lite.ask("exp", "float32")["status"] == "supported"
+    assert [each["state"] for each in lite.get("/workers")["items"]] == ["offline"]
+
+    # Only the server could say this: `add` works here.
+    this_machine = lite.get("/runs")["items"][0]["environment"]
+    lite.store(report(result("unsupported", "add", reason="no kernel")) | {"environment": this_machine})
+    (tmp_path / "test_suite.py").write_text(SUITE)
+    options = ["-rs", "-p", "no:schemathesis", "--dtypematrix-sources", "server"]
+    printed = release_1.python("-m", "pytest", tmp_path / "test_suite.py", *options, env=env)
+    assert "1 passed, 1 skipped" in printed
+    assert "add in float16 is unsupported" in printed
