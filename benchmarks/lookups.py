@@ -23,8 +23,8 @@ import httpx
 import psutil
 from measuring import DTYPEMATRIX, free_port, verdict, wait_for
 
-from dtypematrix_server.database import Database
-from dtypematrix_server.runs.store import Upload, store
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.store import Upload, store
 
 MILLION, TEN_MILLION = (8, 9), (24, 30)  # Devices and versions.
 SCRIPT = """

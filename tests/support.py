@@ -89,7 +89,9 @@ class Server:
     """A real server on a loopback port, with a client for it."""
 
     def __init__(self, app, http, database_url):
-        self.app, self.http, self.database_url = app, http, database_url
+        self.app = app
+        self.http = http
+        self.database_url = database_url
         self.url = str(http.base_url)
         self.database = app.state.database
         self.uploader = self.token("upload")

@@ -13,26 +13,26 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from dtypematrix import __version__
-from dtypematrix_server import bodies
-from dtypematrix_server.catalogue import routes as catalogue
-from dtypematrix_server.catalogue.service import Catalogue
 from dtypematrix_server.dashboard import routes as dashboard
-from dtypematrix_server.database import Database
-from dtypematrix_server.front import Front
+from dtypematrix_server.front import FrontMiddleware
 from dtypematrix_server.health import routes as health
 from dtypematrix_server.health.metrics import Metrics
 from dtypematrix_server.history import routes as history
+from dtypematrix_server.listings import routes as listings
 from dtypematrix_server.notes import routes as notes
 from dtypematrix_server.probes import routes as probes
+from dtypematrix_server.probes.long_polls import LongPolls
 from dtypematrix_server.probes.service import Dispatcher
-from dtypematrix_server.probes.waiting import Bell
-from dtypematrix_server.problems import Problem, handle_errors
 from dtypematrix_server.runs import routes as runs
 from dtypematrix_server.settings import ServerSettings
 from dtypematrix_server.shipped.loading import load_shipped
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.overview import OverviewCache
 from dtypematrix_server.support import routes as support
 from dtypematrix_server.support.quick import QuickAnswers
 from dtypematrix_server.tokens import private
+from dtypematrix_server.web import bodies
+from dtypematrix_server.web.problems import Problem, handle_errors
 
 
 def _describe_handmade_bodies(app: FastAPI) -> None:
@@ -62,13 +62,16 @@ def prepared_database(settings: ServerSettings) -> Database:
 
 
 def create_app(settings: ServerSettings | None = None) -> FastAPI:
-    settings, bell = settings or ServerSettings(), Bell()
-    database, names, metrics = prepared_database(settings), Catalogue(), Metrics()
-    quick = QuickAnswers(database, names)
+    settings = settings or ServerSettings()
+    database = prepared_database(settings)
+    overviews = OverviewCache(database)
+    quick = QuickAnswers(database, overviews)
+    long_polls = LongPolls()
+    metrics = Metrics()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        bell.stop_waiting_on_signals()
+        long_polls.end_on_signals()
         yield
         quick.index.close()
         database.close()
@@ -81,14 +84,17 @@ def create_app(settings: ServerSettings | None = None) -> FastAPI:
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.database, app.state.metrics, app.state.quick = database, metrics, quick
-    app.state.dispatcher = Dispatcher(database, names, settings, bell)
+    app.state.database = database
+    app.state.overviews = overviews
+    app.state.quick = quick
+    app.state.metrics = metrics
+    app.state.dispatcher = Dispatcher(database, overviews, settings, long_polls)
     app.add_middleware(GZipMiddleware, minimum_size=8192, compresslevel=4)
     gate = private.Gate(database) if settings.private else None
-    app.add_middleware(Front, prefix=settings.root_path, quick=quick, metrics=metrics, gate=gate)
+    app.add_middleware(FrontMiddleware, prefix=settings.root_path, quick=quick, metrics=metrics, gate=gate)
     handle_errors(app)
-    for feature in (support, history, runs, probes, notes, catalogue, health, dashboard, private):
+    for feature in (support, history, runs, probes, notes, listings, health, dashboard, private):
         app.include_router(feature.router)
-    app.mount("/ui/static", StaticFiles(packages=[("dtypematrix_server.dashboard", "static")]))
+    app.mount("/ui/static", StaticFiles(packages=[("dtypematrix_server.web", "static")]))
     _describe_handmade_bodies(app)
     return app

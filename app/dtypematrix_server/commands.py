@@ -14,7 +14,7 @@ from dtypematrix.cli.terminal import out, plain
 from dtypematrix.errors import MissingExtra, Unavailable
 
 if TYPE_CHECKING:
-    from dtypematrix_server.database import Database
+    from dtypematrix_server.storage.database import Database
 
 commands = typer.Typer()
 token_commands = typer.Typer(no_args_is_help=True, help="Manage tokens, directly in the server's database.")
@@ -23,7 +23,7 @@ commands.add_typer(token_commands, name="token")
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
 
-class ScopeChoice(StrEnum):
+class TokenScopeChoice(StrEnum):
     read = "read"
     upload = "upload"
     probe = "probe"
@@ -76,8 +76,8 @@ def _database() -> Iterator["Database"]:
     _require_extra()
     from sqlalchemy.exc import DBAPIError
 
-    from dtypematrix_server.database import Database
     from dtypematrix_server.settings import ServerSettings
+    from dtypematrix_server.storage.database import Database
 
     with closing(Database(ServerSettings().database_url)) as database:
         database.migrate()
@@ -90,7 +90,9 @@ def _database() -> Iterator["Database"]:
 @token_commands.command("create")
 def create(
     name: Annotated[str, typer.Argument(help="Who or what will hold it.")],
-    scope: Annotated[ScopeChoice, typer.Option(case_sensitive=False, help="Each can read; admin can do everything.")],
+    scope: Annotated[
+        TokenScopeChoice, typer.Option(case_sensitive=False, help="Each can read; admin can do everything.")
+    ],
 ) -> None:
     """Print a new token. It cannot be shown again."""
     with _database() as database, database.write() as connection:
@@ -130,7 +132,7 @@ def export_database(
 ) -> None:
     """Copy the whole database into one file, as it is at one moment. The server may go on running."""
     with _database() as database:
-        from dtypematrix_server.transfer import export_to
+        from dtypematrix_server.storage.transfer import export_to
 
         out.print(plain(f"Exported {export_to(database, file):,} runs to {file}."))
 
@@ -142,6 +144,6 @@ def import_database(
 ) -> None:
     """Fill the database from an export, whole or not at all."""
     with _database() as database:
-        from dtypematrix_server.transfer import import_from
+        from dtypematrix_server.storage.transfer import import_from
 
         out.print(plain(f"Imported {import_from(database, file, replace=replace):,} runs."))

@@ -13,10 +13,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dtypematrix_server.etags import etag_of
 from dtypematrix_server.health.metrics import Metrics
 from dtypematrix_server.support.quick import QuickAnswers
 from dtypematrix_server.tokens.private import Gate
+from dtypematrix_server.web.etags import etag_of
 
 log = logging.getLogger("dtypematrix.requests")
 
@@ -27,7 +27,7 @@ def _site(scheme: str, host: bytes, prefix: str) -> bytes:
     return to_json(str(Request(scope).base_url).rstrip("/"))[1:-1]
 
 
-class Front:
+class FrontMiddleware:
     def __init__(self, app: ASGIApp, prefix: str, quick: QuickAnswers, metrics: Metrics, gate: Gate | None) -> None:
         self._app, self._prefix, self._quick, self._metrics, self._gate = app, prefix, quick, metrics, gate
 

@@ -17,10 +17,10 @@ from dtypematrix.cli.terminal import complain, out
 from dtypematrix.errors import Unavailable
 from dtypematrix_server import logs
 from dtypematrix_server.app import create_app, prepared_database
-from dtypematrix_server.database import Database
 from dtypematrix_server.health.metrics import SHARED_FOLDER_VARIABLE
 from dtypematrix_server.settings import ServerSettings
-from dtypematrix_server.tables import workers
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.tables import workers
 from dtypematrix_server.tokens.service import create_token, revoke_token
 
 _SHUTDOWN_SECONDS = 10

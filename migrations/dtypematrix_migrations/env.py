@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from dtypematrix_server.tables import metadata
+from dtypematrix_server.storage.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from dtypematrix.errors import BadInput, Unavailable
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
-from dtypematrix_server.catalogue.service import Catalogue
-from dtypematrix_server.database import Database
-from dtypematrix_server.runs.store import Upload, store
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.overview import OverviewCache
+from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.tables import metadata
 from dtypematrix_server.support.service import ask
-from dtypematrix_server.tables import metadata
 from support import report, result
 
 
@@ -59,7 +59,7 @@ def test_in_any_order_of_arrival_the_latest_known_result_answers(server):
         with server.database.write() as connection:
             for body in bodies:
                 store(connection, Upload(Report.model_validate(body)), None)
-            known = Catalogue().as_seen_by(connection)
+            overview = OverviewCache(server.database).as_seen_by(connection)
             for op in OPS:
                 candidates = [
                     (each["status"] != "unknown", body["finished_at"], body["id"], each["status"])
@@ -67,7 +67,7 @@ def test_in_any_order_of_arrival_the_latest_known_result_answers(server):
                     for each in body["results"]
                     if each["op"] == op
                 ]
-                evidence = ask(connection, known, Question(op, "float16", Scope()), "").evidence
+                evidence = ask(connection, overview, Question(op, "float16", Scope()), "").evidence
                 assert [(each.run, each.status) for each in evidence] == [best[2:] for best in sorted(candidates)[-1:]]
             connection.rollback()
 

@@ -8,13 +8,13 @@ from dtypematrix.changes import changes_in
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
-from dtypematrix_server.catalogue.service import Catalogue
 from dtypematrix_server.history import service
 from dtypematrix_server.history.service import Filter, changes, history_of
 from dtypematrix_server.runs.retraction import one_run, set_retracted
-from dtypematrix_server.runs.store import Upload, store
+from dtypematrix_server.storage.overview import OverviewCache
+from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.tables import transitions
 from dtypematrix_server.support.service import ask
-from dtypematrix_server.tables import transitions
 from support import CPU, H100, MI300X, report, result, run
 
 
@@ -57,9 +57,12 @@ def test_any_order_of_arrival_and_of_retraction_gives_the_same_history(server):
             for some, is_retracted in ((retracted, True), (restored, False)):
                 for each in some:
                     set_retracted(connection, one_run(connection, each.id), is_retracted)
-            known, questions = Catalogue().as_seen_by(connection), [Question(op, "float16", Scope()) for op in OPS]
-            found = list(changes(connection, known, Filter(), None))
-            rest = [(history_of(connection, known, each), ask(connection, known, each, "")) for each in questions]
+            overview, questions = (
+                OverviewCache(server.database).as_seen_by(connection),
+                [Question(op, "float16", Scope()) for op in OPS],
+            )
+            found = list(changes(connection, overview, Filter(), None))
+            rest = [(history_of(connection, overview, each), ask(connection, overview, each, "")) for each in questions]
             connection.rollback()
         return found, rest
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from sqlalchemy import update
 
 from dtypematrix_server.probes import queue
-from dtypematrix_server.tables import jobs
+from dtypematrix_server.storage.tables import jobs
 from support import CPU, H100, report, result
 
 

@@ -7,8 +7,7 @@ import pytest
 from sqlalchemy import event, func, select
 
 from dtypematrix.report import MAX_BYTES
-from dtypematrix_server import tables
-from dtypematrix_server.runs import store
+from dtypematrix_server.storage import store, tables
 from support import H100, report, result
 
 

@@ -10,8 +10,8 @@ from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
 from dtypematrix.names.versions import preference, public_version
 from dtypematrix.statuses import MEANINGS
-from dtypematrix_server.dashboard.rendering import query
 from dtypematrix_server.support.matrix import Matrix, MatrixCell
+from dtypematrix_server.web.rendering import query
 
 _NAMESPACES = ("fft", "linalg", "masked", "signal", "special")
 

@@ -11,11 +11,11 @@ from sqlalchemy import Connection, select
 from dtypematrix.changes import KINDS, Change, Kind, count_by_kind
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.questions import Scope
-from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import timelines
+from dtypematrix_server.storage.overview import Overview
+from dtypematrix_server.storage.tables import results
+from dtypematrix_server.storage.timeline import timelines
 from dtypematrix_server.support.matrix import scopes_along
 from dtypematrix_server.support.service import candidates_among, only
-from dtypematrix_server.tables import results
 
 
 @dataclass(frozen=True)
@@ -84,15 +84,15 @@ class Trend:
     shares: dict[str, list[int | None]]
 
 
-def _trend(connection: Connection, known: Known, scope: Scope) -> Trend:
+def _trend(connection: Connection, overview: Overview, scope: Scope) -> Trend:
     supported = set(connection.scalars(select(results.c.id).filter_by(status="supported")))
-    scopes = scopes_along("versions", known, scope)
+    scopes = scopes_along("versions", overview, scope)
     verdicts: dict[str, list[list[bool]]] = defaultdict(lambda: [[] for _ in scopes])
     of_cells = timelines(
-        connection, known.series_of(scope.framework, scope.device), *only(frozenset(), frozenset(), scope.mode)
+        connection, overview.series_of(scope.framework, scope.device), *only(frozenset(), frozenset(), scope.mode)
     )
     for position, each in enumerate(scopes):
-        for (_, dtype, _), found in candidates_among(of_cells, known, each).items():
+        for (_, dtype, _), found in candidates_among(of_cells, overview, each).items():
             if measured := [reference.result_id in supported for reference in found if reference.is_known]:
                 verdicts[dtype][position].append(all(measured))
     shares = {
@@ -102,5 +102,5 @@ def _trend(connection: Connection, known: Known, scope: Scope) -> Trend:
     return Trend([each.version or "" for each in scopes], {dtype: row for dtype, row in shares.items() if any(row)})
 
 
-def trend(connection: Connection, known: Known, scope: Scope) -> Trend:
-    return known.remember(("trend", scope), lambda: _trend(connection, known, scope))
+def trend(connection: Connection, overview: Overview, scope: Scope) -> Trend:
+    return overview.remember(("trend", scope), lambda: _trend(connection, overview, scope))

@@ -8,34 +8,34 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from dtypematrix.answers import Answer
 from dtypematrix.explain import MAX_BYTES as MAX_LOG_BYTES
 from dtypematrix.explain import condensed, sightings
-from dtypematrix.measurements import known as known_ones
+from dtypematrix.measurements import known
 from dtypematrix.names.dtypes import DTYPE_FAMILIES, resolve_dtype
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Question, Scope, understand, understand_scope
-from dtypematrix_server.bodies import form_field
-from dtypematrix_server.catalogue.service import Known
 from dtypematrix_server.dashboard import cell, releases, search
 from dtypematrix_server.dashboard.dtype import describe
 from dtypematrix_server.dashboard.grid import Grid
-from dtypematrix_server.dashboard.rendering import HEADERS, query, render, root_of, templates
-from dtypematrix_server.dependencies import Everything, Reading, Site, TheDispatcher
 from dtypematrix_server.history.routes import changes_asked_for, get_diff
 from dtypematrix_server.history.service import environment_names
-from dtypematrix_server.paging import Paging
 from dtypematrix_server.probes.queue import as_probe
-from dtypematrix_server.problems import documented
+from dtypematrix_server.probes.service import TheDispatcher
 from dtypematrix_server.runs.service import page_of_runs
+from dtypematrix_server.storage.overview import Overview
 from dtypematrix_server.support.matrix import Columns
 from dtypematrix_server.support.routes import (
-    DtypeNames,
     NamePart,
-    OpNames,
     StatusFilter,
     answer_asked_for,
     explanation_of,
     matrix_asked_for,
 )
 from dtypematrix_server.support.service import ask, latest_measurements
+from dtypematrix_server.web.bodies import form_field
+from dtypematrix_server.web.dependencies import Reading, Site, TheOverview
+from dtypematrix_server.web.paging import Paging
+from dtypematrix_server.web.parameters import DtypeNames, OpNames
+from dtypematrix_server.web.problems import documented
+from dtypematrix_server.web.rendering import HEADERS, query, render, root_of, templates
 
 router = APIRouter()
 pages = APIRouter(include_in_schema=False)
@@ -50,11 +50,11 @@ _BADGE_COLOURS = {"supported": "#1f7a45", "partial": "#946500", "fallback": "#0b
 _BADGE_COLOURS |= {"crash": "#7d2fa8", "varies": "#2457b0", "unsupported": "#59636f", "unknown": "#6b7480"}
 
 
-def _choices(known: Known, framework: str) -> dict[str, list[str]]:
+def _choices(overview: Overview, framework: str) -> dict[str, list[str]]:
     """For the forms that choose a scope."""
-    here = [each for each in known.environments if each.framework == framework]
+    here = [each for each in overview.environments if each.framework == framework]
     return {
-        "frameworks": sorted({"torch", *known.vocabulary.frameworks}, reverse=True),
+        "frameworks": sorted({"torch", *overview.vocabulary.frameworks}, reverse=True),
         "devices": sorted({name for each in here for name in (each.device, each.backend)}),
         "versions": [str(each) for each in sorted({public_version(each.version) for each in here}, reverse=True)],
     }
@@ -68,7 +68,7 @@ def _redirect(request: Request, path: str, **parameters: object) -> RedirectResp
 def matrix_page(
     request: Request,
     read: Reading,
-    known: Everything,
+    overview: TheOverview,
     op: OpNames = None,
     dtype: DtypeNames = None,
     device: str | None = None,
@@ -85,11 +85,11 @@ def matrix_page(
     matrix = matrix_asked_for(read, op, dtype, device, framework, version, mode, columns)
     scope = {"framework": matrix.framework, "version": matrix.version, "device": matrix.device, "mode": matrix.mode}
     draw = partial(Grid, matrix, root_of(request))
-    grid = draw() if op or dtype else known.remember((Grid, *scope.values()), draw)
+    grid = draw() if op or dtype else overview.remember((Grid, *scope.values()), draw)
     return render(
         request,
         "matrix.html",
-        **_choices(known, matrix.framework),
+        **_choices(overview, matrix.framework),
         matrix=matrix,
         grid=grid,
         ops=op,
@@ -106,8 +106,8 @@ def matrix_page(
 @pages.get("/ui/cell")
 def cell_page(request: Request, answer: Asked, read: Reading, site: Site) -> HTMLResponse:
     question = cell.question_of(answer)
-    with read() as (connection, known):
-        picture = cell.picture(latest_measurements(connection, known, question), question.scope)
+    with read() as (connection, overview):
+        picture = cell.picture(latest_measurements(connection, overview, question), question.scope)
     lines = cell.lines_to_copy(answer, site)
     return render(request, "cell.html", answer=answer, verdict=cell.verdict(answer), picture=picture, lines=lines)
 
@@ -116,8 +116,8 @@ def cell_page(request: Request, answer: Asked, read: Reading, site: Site) -> HTM
 def search_page(request: Request, read: Reading, site: Site, q: Typed = "") -> Response:
     if sightings(q):
         return render(request, "explain.html", explanation=explanation_of(read, site, q))
-    with read() as (connection, known):
-        typed = search.parse(q, known.vocabulary)
+    with read() as (connection, overview):
+        typed = search.parse(q, overview.vocabulary)
         ops, dtypes, devices = (typed.found.get(kind, []) for kind in ("op", "dtype", "device"))
         scope = {kind: typed.one(kind) for kind in ("framework", "version", "mode")}
         if typed.puzzles:
@@ -127,11 +127,11 @@ def search_page(request: Request, read: Reading, site: Site, q: Typed = "") -> R
         if not dtypes or (not ops and not devices):
             return _redirect(request, "/", op=ops, dtype=dtypes, device=typed.one("device"), **scope)
         cells = islice(product(ops or ["cast"], dtypes, devices or [""]), _MOST_ANSWERS)
-        questions = [understand(known.vocabulary, op=o, dtype=d, device=v, **scope) for o, d, v in cells]
+        questions = [understand(overview.vocabulary, op=o, dtype=d, device=v, **scope) for o, d, v in cells]
         if len(questions) == 1:
             return RedirectResponse(f"{root_of(request)}/ui/cell?{questions[0].query_string()}", 303)
         answers = [
-            (answer := ask(connection, known, each, root_of(request)), cell.verdict(answer)) for each in questions
+            (answer := ask(connection, overview, each, root_of(request)), cell.verdict(answer)) for each in questions
         ]
     twin = query(op=ops or "cast", dtype=dtypes, device=typed.one("device"), **scope)
     return render(request, "search.html", q=q, puzzles={}, answers=answers, twin=twin)
@@ -144,8 +144,8 @@ def search_for_a_long_text(request: Request, text: PastedText) -> RedirectRespon
 
 
 @pages.get("/ui/suggest")
-def suggest(known: Everything, q: Annotated[str, Query(max_length=200)] = "") -> list[str]:
-    return search.suggestions(q, known.vocabulary)
+def suggest(overview: TheOverview, q: Annotated[str, Query(max_length=200)] = "") -> list[str]:
+    return search.suggestions(q, overview.vocabulary)
 
 
 @pages.get("/ui/changes")
@@ -158,14 +158,14 @@ def changes_page(
     kind: str | None = None,
     mode: str | None = None,
 ) -> HTMLResponse:
-    with read() as (connection, known):
-        scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
-        trend = releases.trend(connection, known, Scope(scope.framework, None, scope.device, scope.mode))
+    with read() as (connection, overview):
+        scope = understand_scope(overview.vocabulary, framework=framework, version=version, device=device, mode=mode)
+        trend = releases.trend(connection, overview, Scope(scope.framework, None, scope.device, scope.mode))
     found = releases.by_release(list(changes_asked_for(read, kind, **vars(scope))))
     return render(
         request,
         "changes.html",
-        **_choices(known, scope.framework),
+        **_choices(overview, scope.framework),
         scope=scope,
         kind=kind,
         trend=trend,
@@ -179,13 +179,13 @@ def changes_page(
 def compare_page(
     request: Request,
     read: Reading,
-    known: Everything,
+    overview: TheOverview,
     base: str = "",
     head: str = "",
     kind: str = "",
     cursor: str | None = None,
 ) -> HTMLResponse:
-    names = environment_names(known)
+    names = environment_names(overview)
     base, head = base or next(iter(names[1:]), ""), head or next(iter(names), "")
     diff = get_diff(read, base, head) if base and head else None
     chosen = [each for each in diff.items if kind in ("", each.kind)] if diff else []
@@ -195,10 +195,12 @@ def compare_page(
 
 @pages.get("/ui/dtype")
 def dtype_page(request: Request, read: Reading, dtype: str = "float8_e4m3fn") -> HTMLResponse:
-    with read() as (connection, known):
-        dtype = resolve_dtype(dtype, known.vocabulary.dtypes)
-        questions = [Question("cast", dtype, Scope(each)) for each in sorted(known.vocabulary.frameworks, reverse=True)]
-        casts = [known_ones(latest_measurements(connection, known, each)) for each in questions]
+    with read() as (connection, overview):
+        dtype = resolve_dtype(dtype, overview.vocabulary.dtypes)
+        questions = [
+            Question("cast", dtype, Scope(each)) for each in sorted(overview.vocabulary.frameworks, reverse=True)
+        ]
+        casts = [known(latest_measurements(connection, overview, each)) for each in questions]
     newest_first = [m for each in casts for m in sorted(each, key=lambda m: m.origin.order, reverse=True)[:30]]
     return render(
         request, "dtype.html", dtype=dtype, about=describe(dtype), casts=newest_first, families=DTYPE_FAMILIES

@@ -3,11 +3,14 @@
 import os
 from collections import Counter
 from functools import lru_cache
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from dtypematrix_server.probes.service import Dispatcher
+from dtypematrix.fleet import WorkerState
+from dtypematrix_server.probes.queue import Queue
+from dtypematrix_server.storage.overview import Overview
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30)
@@ -20,7 +23,7 @@ class Metrics:
         seconds = Histogram(
             "dtypematrix_request_seconds", "Requests.", labels, registry=self._registry, buckets=_BUCKETS
         )
-        self._series = lru_cache(maxsize=None)(seconds.labels)
+        self._histogram_for = lru_cache(maxsize=None)(seconds.labels)
 
         def gauge(name: str, help: str, *labels: str) -> Gauge:
             return Gauge(f"dtypematrix_{name}", help, labels, registry=self._registry, multiprocess_mode="mostrecent")
@@ -31,19 +34,22 @@ class Metrics:
         ProcessCollector(registry=self._registry)
 
     def observe(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._series(method, route, status).observe(seconds)
+        self._histogram_for(method, route, status).observe(seconds)
 
-    def count_the_fleet(self, dispatcher: Dispatcher) -> None:
-        with dispatcher.reading() as queue:
-            self._runs.set(sum(each.runs for each in dispatcher.catalogue.as_seen_by(queue.connection).environments))
-            states = Counter([job.state for job in queue.pending()] + [each.state for each in queue.fleet().workers])
+    def count_runs(self, overview: Overview) -> None:
+        self._runs.set(sum(environment.runs for environment in overview.environments))
+
+    def count_the_fleet(self, queue: Queue) -> None:
+        jobs = Counter(job.state for job in queue.pending())
         for state in ("queued", "running"):
-            self._probes.labels(state).set(states[state])
-        for state in ("idle", "sweeping", "probing", "offline"):
-            self._workers.labels(state).set(states[state])
+            self._probes.labels(state).set(jobs[state])
+        workers = Counter[str](worker.state for worker in queue.fleet().workers)
+        for state in (*get_args(WorkerState), "offline"):
+            self._workers.labels(state).set(workers[state])
 
     def exposition(self) -> bytes:
         if SHARED_FOLDER_VARIABLE not in os.environ:
             return generate_latest(self._registry)
-        MultiProcessCollector(of_all_processes := CollectorRegistry())  # type: ignore[no-untyped-call]
+        of_all_processes = CollectorRegistry()
+        MultiProcessCollector(of_all_processes)  # type: ignore[no-untyped-call]
         return generate_latest(of_all_processes)

@@ -7,10 +7,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 from sqlalchemy.exc import SQLAlchemyError
 
-from dtypematrix_server.catalogue.service import current_revision
-from dtypematrix_server.dependencies import TheDatabase, TheDispatcher
 from dtypematrix_server.health.metrics import Metrics
-from dtypematrix_server.problems import documented
+from dtypematrix_server.probes.service import TheDispatcher
+from dtypematrix_server.storage.overview import current_revision
+from dtypematrix_server.web.dependencies import Reading, TheDatabase
+from dtypematrix_server.web.problems import documented
 
 router = APIRouter(tags=["health"])
 
@@ -34,9 +35,12 @@ def is_ready(database: TheDatabase) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request, dispatcher: TheDispatcher) -> Response:
+def get_metrics(request: Request, read: Reading, dispatcher: TheDispatcher) -> Response:
     """For Prometheus."""
     metrics: Metrics = request.app.state.metrics
     with suppress(SQLAlchemyError):  # They matter most when the database is away.
-        metrics.count_the_fleet(dispatcher)
+        with read() as (_, overview):
+            metrics.count_runs(overview)
+        with dispatcher.reading() as queue:
+            metrics.count_the_fleet(queue)
     return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)

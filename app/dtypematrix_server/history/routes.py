@@ -10,13 +10,13 @@ from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import among, clean, fold, spelling_table
 from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand
-from dtypematrix_server.dependencies import Reading, Site
 from dtypematrix_server.history import feed
 from dtypematrix_server.history.service import Filter, HistoryItem, changes, diff_of, history_of
-from dtypematrix_server.paging import Page, Paged
-from dtypematrix_server.problems import documented
-from dtypematrix_server.support.routes import DeviceName, DtypeNames, FrameworkName, ModeName, OpNames
 from dtypematrix_server.support.service import resolved
+from dtypematrix_server.web.dependencies import Reading, Site
+from dtypematrix_server.web.paging import Page, Paged
+from dtypematrix_server.web.parameters import DeviceName, DtypeNames, FrameworkName, ModeName, OpNames
+from dtypematrix_server.web.problems import documented
 
 router = APIRouter(tags=["history"], responses=documented(422, 503))
 
@@ -39,9 +39,9 @@ def get_history(
     mode: ModeName = None,
 ) -> Page[HistoryItem]:
     """One cell's known results, oldest version first."""
-    with read() as (connection, known):
-        question = understand(known.vocabulary, op=op, dtype=dtype, device=device, framework=framework, mode=mode)
-        return paging.page_of(history_of(connection, known, question), lambda item: item.run)
+    with read() as (connection, overview):
+        question = understand(overview.vocabulary, op=op, dtype=dtype, device=device, framework=framework, mode=mode)
+        return paging.page_of(history_of(connection, overview, question), lambda item: item.run)
 
 
 def changes_asked_for(
@@ -61,15 +61,15 @@ def changes_asked_for(
     framework = framework or (framework_of_op(op[0]) if op else None)
 
     def found() -> Generator[Change, None, None]:
-        with read() as (connection, known):
-            names = known.vocabulary
+        with read() as (connection, overview):
+            names = overview.vocabulary
             wanted = Filter(
                 *resolved(names, op or (), dtype or ()),
                 framework=resolve_framework(framework, names.frameworks) if framework else None,
                 device=names.devices.resolve(device) if device else None,
                 mode=resolve_mode(mode) if mode else None,
             )
-            for each in changes(connection, known, wanted, version):
+            for each in changes(connection, overview, wanted, version):
                 if (not kind or each.kind == kind) and minor in (None, each.minor):
                     yield each
 
@@ -97,6 +97,8 @@ def get_diff(
     read: Reading, base: Side, head: Side, op: OpNames = None, dtype: DtypeNames = None, mode: AnyMode = None
 ) -> Diff:
     """The cells that differ between two environments, which may be of different devices and frameworks."""
-    with read() as (connection, known):
-        wanted = Filter(*resolved(known.vocabulary, op or (), dtype or ()), mode=resolve_mode(mode) if mode else None)
-        return diff_of(connection, known, base, head, wanted)
+    with read() as (connection, overview):
+        wanted = Filter(
+            *resolved(overview.vocabulary, op or (), dtype or ()), mode=resolve_mode(mode) if mode else None
+        )
+        return diff_of(connection, overview, base, head, wanted)

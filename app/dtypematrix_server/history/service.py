@@ -17,11 +17,11 @@ from dtypematrix.measurements import Measurement, combined_status, deciding
 from dtypematrix.names.versions import newest, public_version, version_matches
 from dtypematrix.questions import Question, Scope, understand_environment
 from dtypematrix.statuses import Status
-from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import CellKey, Series, StoredRun, Timeline, fetched, measurements, timelines
-from dtypematrix_server.database import is_among
+from dtypematrix_server.storage.database import is_among
+from dtypematrix_server.storage.overview import Overview
+from dtypematrix_server.storage.tables import transitions
+from dtypematrix_server.storage.timeline import CellKey, Series, StoredRun, Timeline, fetched, measurements, timelines
 from dtypematrix_server.support.service import candidates_by_cell, only, timelines_of
-from dtypematrix_server.tables import transitions
 
 
 class HistoryItem(BaseModel):
@@ -45,8 +45,8 @@ class HistoryItem(BaseModel):
     last_date: datetime
 
 
-def history_of(connection: Connection, known: Known, question: Question) -> list[HistoryItem]:
-    lines = timelines_of(connection, known, question, question.scope.device)
+def history_of(connection: Connection, overview: Overview, question: Question) -> list[HistoryItem]:
+    lines = timelines_of(connection, overview, question, question.scope.device)
     found = next(iter(measurements(connection, lines, Timeline.every_known).values()), [])
     led_to = {change.after.run: change.kind for change in changes_in(found)}
     by_environment = sorted(found, key=lambda each: (each.origin.environment, each.origin.order))
@@ -124,15 +124,17 @@ class _DeviceChanges:
         return [each for cell in cells for each in changes_in(cell) if public_version(each.after.version) == version]
 
 
-def changes(connection: Connection, known: Known, wanted: Filter, version: str | None) -> Iterator[Change]:
+def changes(connection: Connection, overview: Overview, wanted: Filter, version: str | None) -> Iterator[Change]:
     """A version at a time, so that a page costs only the versions that it shows."""
     models: dict[tuple[str, Version], list[_DeviceChanges]] = defaultdict(list)
-    for (framework, _), group in groupby(sorted(known.series_of(wanted.framework, wanted.device), key=_place), _place):
+    for (framework, _), group in groupby(
+        sorted(overview.series_of(wanted.framework, wanted.device), key=_place), _place
+    ):
         alike = list(group)
         model = _DeviceChanges(connection, alike, wanted)
         for each in {each for series in alike for each in series.by_version if version_matches(each, version)}:
             models[framework, each].append(model)
-    worked_out: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else known.remember(wanted, dict)
+    worked_out: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else overview.remember(wanted, dict)
     # Newest version first. The framework decides before that, since versions of two cannot be compared.
     for key in sorted(models, reverse=True):
         if key not in worked_out:
@@ -141,18 +143,18 @@ def changes(connection: Connection, known: Known, wanted: Filter, version: str |
         yield from worked_out[key]
 
 
-def environment_names(known: Known) -> list[str]:
-    named = {(each.framework, public_version(each.version), each.device) for each in known.environments}
+def environment_names(overview: Overview) -> list[str]:
+    named = {(each.framework, public_version(each.version), each.device) for each in overview.environments}
     return [f"{framework}@{version}/{device}" for framework, version, device in sorted(named, reverse=True)]
 
 
-def _side(known: Known, text: str) -> Scope:
-    scope = understand_environment(known.vocabulary, text)
-    origins = (run.origin for series in known.series for run in series.runs)
+def _side(overview: Overview, text: str) -> Scope:
+    scope = understand_environment(overview.vocabulary, text)
+    origins = (run.origin for series in overview.series for run in series.runs)
     version = newest(public_version(each.version) for each in origins if each.is_in(scope))
     if version is None:
         raise BadName(
-            f"No run has measured {text.strip()!r}. Write framework@version/device.", environment_names(known)
+            f"No run has measured {text.strip()!r}. Write framework@version/device.", environment_names(overview)
         )
     return replace(scope, version=str(version))
 
@@ -162,12 +164,12 @@ def _agreed(found: list[Measurement], scope: Scope) -> Measurement | None:
     return None if combined_status(chosen) == "varies" else chosen[0]
 
 
-def diff_of(connection: Connection, known: Known, base: str, head: str, wanted: Filter) -> Diff:
+def diff_of(connection: Connection, overview: Overview, base: str, head: str, wanted: Filter) -> Diff:
     def cells_in(scope: Scope) -> tuple[str, Cells]:
         conditions = only(wanted.ops, wanted.dtypes, wanted.mode)
-        found = fetched(connection, candidates_by_cell(connection, known, scope, conditions))
+        found = fetched(connection, candidates_by_cell(connection, overview, scope, conditions))
         name = f"{scope.framework}@{scope.version}" + (f"/{scope.device}" if scope.device else "")
         return name, {key: agreed for key, each in found.items() if (agreed := _agreed(each, scope))}
 
-    sides = _side(known, base), _side(known, head)
-    return known.remember((sides, wanted), lambda: diff(*cells_in(sides[0]), *cells_in(sides[1])))
+    sides = _side(overview, base), _side(overview, head)
+    return overview.remember((sides, wanted), lambda: diff(*cells_in(sides[0]), *cells_in(sides[1])))

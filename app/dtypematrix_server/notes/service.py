@@ -8,11 +8,11 @@ from sqlalchemy import Connection, update
 from dtypematrix.names.frameworks import resolve_framework
 from dtypematrix.notes import Note, NoteContent
 from dtypematrix.questions import Vocabulary
-from dtypematrix_server.catalogue.service import raise_revision
-from dtypematrix_server.database import insert
-from dtypematrix_server.problems import NotFound
+from dtypematrix_server.storage.database import insert
+from dtypematrix_server.storage.overview import raise_revision
+from dtypematrix_server.storage.tables import notes
 from dtypematrix_server.support.service import resolved
-from dtypematrix_server.tables import notes
+from dtypematrix_server.web.problems import NotFound
 
 
 def add_note(connection: Connection, names: Vocabulary, content: NoteContent, source: str = "admin") -> Note:

@@ -10,11 +10,11 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 from dtypematrix.fleet import Job, Probe
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
-from dtypematrix_server.database import insert
 from dtypematrix_server.probes.workers import Fleet, Worker, fits, load_fleet
-from dtypematrix_server.problems import NotFound, TooMany
 from dtypematrix_server.settings import ServerSettings
-from dtypematrix_server.tables import jobs
+from dtypematrix_server.storage.database import insert
+from dtypematrix_server.storage.tables import jobs
+from dtypematrix_server.web.problems import NotFound, TooMany
 
 MAX_ATTEMPTS = 3
 MAX_PENDING_PER_TOKEN = 1000

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 from uuid import UUID
 
@@ -5,13 +6,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from dtypematrix.fleet import MAX_WAIT_SECONDS, Declined, Heartbeat, Job, Probe, ProbeRequest, Registration, Welcome
-from dtypematrix_server.bodies import described, json_body
-from dtypematrix_server.dependencies import Site, TheDispatcher
-from dtypematrix_server.paging import Page, Paged
 from dtypematrix_server.probes.queue import as_probe
+from dtypematrix_server.probes.service import TheDispatcher
 from dtypematrix_server.probes.workers import Worker, note_contact, register
-from dtypematrix_server.problems import documented
-from dtypematrix_server.tokens.guard import Prober, Uploader
+from dtypematrix_server.tokens.guard import ProbeToken, UploadToken
+from dtypematrix_server.web.bodies import described, json_body
+from dtypematrix_server.web.dependencies import Site
+from dtypematrix_server.web.paging import Page, Paged
+from dtypematrix_server.web.problems import documented
 
 router = APIRouter(tags=["live probes"], responses=documented(422, 503))
 
@@ -23,7 +25,7 @@ _FOR_WORKERS = documented(401, 403, 404, 413)
     "/probes", status_code=202, responses=documented(401, 403, 413, 429), openapi_extra=described(ProbeRequest)
 )
 def request_probe(
-    token: Prober, asked: Annotated[ProbeRequest, Depends(json_body(ProbeRequest))], dispatcher: TheDispatcher
+    token: ProbeToken, asked: Annotated[ProbeRequest, Depends(json_body(ProbeRequest))], dispatcher: TheDispatcher
 ) -> Probe:
     """Have a worker measure a cell now. An equal request that is pending is joined. Needs the probe scope."""
     return dispatcher.request(asked, token.id)
@@ -40,7 +42,8 @@ def list_probes(dispatcher: TheDispatcher, paging: Paged) -> Page[Probe]:
 @router.get("/probes/{id}", responses=documented(404))
 async def get_probe(id: UUID, dispatcher: TheDispatcher, site: Site, request: Request, wait: Wait = 0) -> Probe:
     """A probe's state, as soon as it has ended or when the wait is over."""
-    return await dispatcher.bell.wait_for(lambda: dispatcher.look_up(id, site), lambda p: p.has_ended, wait, request)
+    look = partial(dispatcher.look_up, id, site)
+    return await dispatcher.long_polls.wait_for(look, lambda probe: probe.has_ended, wait, request)
 
 
 @router.get("/workers")
@@ -52,7 +55,7 @@ def list_workers(dispatcher: TheDispatcher, paging: Paged) -> Page[Worker]:
 
 @router.put("/workers/{id}", responses=_FOR_WORKERS, openapi_extra=described(Registration))
 def register_worker(
-    token: Uploader,
+    token: UploadToken,
     id: UUID,
     registration: Annotated[Registration, Depends(json_body(Registration))],
     dispatcher: TheDispatcher,
@@ -65,7 +68,7 @@ def register_worker(
 
 @router.post("/workers/{id}/heartbeat", status_code=204, responses=_FOR_WORKERS, openapi_extra=described(Heartbeat))
 def heartbeat(
-    token: Uploader, id: UUID, beat: Annotated[Heartbeat, Depends(json_body(Heartbeat))], dispatcher: TheDispatcher
+    token: UploadToken, id: UUID, beat: Annotated[Heartbeat, Depends(json_body(Heartbeat))], dispatcher: TheDispatcher
 ) -> None:
     with dispatcher.writing() as queue:
         note_contact(queue.connection, str(id), token, beat.state)
@@ -75,17 +78,17 @@ def heartbeat(
 
 @router.post("/workers/{id}/claim", response_model=Job, responses={204: {"description": "No work"}, **_FOR_WORKERS})
 async def claim_job(
-    token: Uploader, id: UUID, dispatcher: TheDispatcher, request: Request, wait: Wait = 0
+    token: UploadToken, id: UUID, dispatcher: TheDispatcher, request: Request, wait: Wait = 0
 ) -> Job | Response:
     """Lease the oldest job that this worker can serve. Its result goes to `POST /runs?job=`."""
     await run_in_threadpool(dispatcher.check_worker, str(id), token.id)
-    job = await dispatcher.bell.wait_for(lambda: dispatcher.claim(str(id)), bool, wait, request)
+    job = await dispatcher.long_polls.wait_for(partial(dispatcher.claim, str(id)), bool, wait, request)
     return job or Response(status_code=204)
 
 
 @router.post("/workers/{id}/decline", status_code=204, responses=_FOR_WORKERS, openapi_extra=described(Declined))
 def decline_job(
-    token: Uploader, id: UUID, declined: Annotated[Declined, Depends(json_body(Declined))], dispatcher: TheDispatcher
+    token: UploadToken, id: UUID, declined: Annotated[Declined, Depends(json_body(Declined))], dispatcher: TheDispatcher
 ) -> None:
     """Give back a job for which this worker has no probe."""
     with dispatcher.writing() as queue:
@@ -94,7 +97,7 @@ def decline_job(
 
 
 @router.delete("/workers/{id}", status_code=204, responses=_FOR_WORKERS)
-def sign_off(token: Uploader, id: UUID, dispatcher: TheDispatcher) -> None:
+def sign_off(token: UploadToken, id: UUID, dispatcher: TheDispatcher) -> None:
     """Go offline, and give back any job."""
     with dispatcher.writing() as queue:
         note_contact(queue.connection, str(id), token, "offline")

@@ -12,11 +12,11 @@ from dtypematrix.names.devices import Device
 from dtypematrix.names.versions import public_version, version_matches
 from dtypematrix.questions import Scope
 from dtypematrix.report import Environment
-from dtypematrix_server.database import insert
-from dtypematrix_server.problems import Forbidden, NotFound
-from dtypematrix_server.runs.store import environment_digest
-from dtypematrix_server.tables import environments, runs, tokens, workers
+from dtypematrix_server.storage.database import insert
+from dtypematrix_server.storage.store import environment_digest
+from dtypematrix_server.storage.tables import environments, runs, tokens, workers
 from dtypematrix_server.tokens.service import Token
+from dtypematrix_server.web.problems import Forbidden, NotFound
 
 _FORGOTTEN_AFTER = timedelta(days=30)
 

@@ -10,11 +10,11 @@ from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import FORMAT, Environment, Report, Result
 from dtypematrix.statuses import Status
-from dtypematrix_server.catalogue.timeline import bodies_of
-from dtypematrix_server.paging import Page, Paging, bad_cursor
-from dtypematrix_server.problems import NotFound
-from dtypematrix_server.runs.packing import unpack_ids
-from dtypematrix_server.tables import environments, runs
+from dtypematrix_server.storage.packing import unpack_ids
+from dtypematrix_server.storage.tables import environments, runs
+from dtypematrix_server.storage.timeline import bodies_of
+from dtypematrix_server.web.paging import Page, Paging, bad_cursor
+from dtypematrix_server.web.problems import NotFound
 
 
 class Run(BaseModel):

@@ -9,10 +9,10 @@ from sqlalchemy import select
 from dtypematrix.notes import NoteContent
 from dtypematrix.questions import Vocabulary
 from dtypematrix.report import Report, parse_report
-from dtypematrix_server.database import Database
 from dtypematrix_server.notes.service import add_note
-from dtypematrix_server.runs.store import Upload, store
-from dtypematrix_server.tables import runs
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.tables import runs
 
 # Each file is named FRAMEWORK-VERSION-DEVICE_ID.json.xz, so that one that is stored already need not be opened.
 REPORTS = Path(__file__).parent / "reports"

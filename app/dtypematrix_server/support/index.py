@@ -12,10 +12,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dtypematrix.measurements import Origin
 from dtypematrix.statuses import AnswerStatus
-from dtypematrix_server.catalogue.service import Known, current_revision
-from dtypematrix_server.catalogue.timeline import Series
-from dtypematrix_server.database import Database
-from dtypematrix_server.tables import results, transitions
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.overview import Overview, current_revision
+from dtypematrix_server.storage.tables import results, transitions
+from dtypematrix_server.storage.timeline import Series
 
 # A status is kept as its position here, so 0 means that nothing is known.
 STATUSES: tuple[AnswerStatus, ...] = (
@@ -80,7 +80,7 @@ class Index:
         self._lock = threading.Lock()
         self._builder = ThreadPoolExecutor(1, "index")
 
-    def columns_of(self, known: Known, series: Series) -> list[Column] | None:
+    def columns_of(self, known: Overview, series: Series) -> list[Column] | None:
         """None until they are ready."""
         size = (known.last_cell_id // 1024 + 1) * 1024
         stamp = (size, series.stamp)
@@ -94,7 +94,7 @@ class Index:
                 self._builder.submit(self._build, known, series, size, stamp)
         return None
 
-    def _build(self, known: Known, series: Series, size: int, stamp: object) -> None:
+    def _build(self, known: Overview, series: Series, size: int, stamp: object) -> None:
         try:
             with self._database.read() as connection:
                 if current_revision(connection) == known.revision:

@@ -9,8 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection
 
-from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding
-from dtypematrix.measurements import known as known_ones
+from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding, known
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.frameworks import Mode
 from dtypematrix.names.ops import op_order
@@ -18,8 +17,8 @@ from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Scope
 from dtypematrix.report import CaseResults, Result
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
-from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import fetched
+from dtypematrix_server.storage.overview import Overview
+from dtypematrix_server.storage.timeline import fetched
 from dtypematrix_server.support.service import candidates_by_cell, only, resolved
 
 Columns = Literal["dtypes", "devices", "versions"]
@@ -53,7 +52,7 @@ class Matrix(BaseModel):
 
 
 def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> MatrixCell:
-    status, measured = combined_status(chosen), known_ones(chosen)
+    status, measured = combined_status(chosen), known(chosen)
     return MatrixCell(
         op=op,
         dtype=dtype,
@@ -75,11 +74,11 @@ class _Headline(Result):
     cases: CaseResults = Field(default_factory=list, validation_alias="")
 
 
-def scopes_along(columns: Columns, known: Known, scope: Scope) -> list[Scope]:
+def scopes_along(columns: Columns, overview: Overview, scope: Scope) -> list[Scope]:
     if columns == "dtypes":
         return [scope]
     widened = replace(scope, version=None) if columns == "versions" else scope
-    origins = [run.origin for series in known.series for run in series.runs if run.origin.is_in(widened)]
+    origins = [run.origin for series in overview.series for run in series.runs if run.origin.is_in(widened)]
     if columns == "devices":
         return [replace(scope, device=model) for model in sorted({each.device.model for each in origins})]
     versions = sorted({public_version(each.version) for each in origins})[-MAX_VERSIONS:]
@@ -87,11 +86,11 @@ def scopes_along(columns: Columns, known: Known, scope: Scope) -> list[Scope]:
 
 
 def _matrix(
-    connection: Connection, known: Known, scope: Scope, conditions: list[ColumnElement[bool]], columns: Columns
+    connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]], columns: Columns
 ) -> Matrix:
     items = []
-    for each in scopes_along(columns, known, scope):
-        found = fetched(connection, candidates_by_cell(connection, known, each, conditions), _Headline)
+    for each in scopes_along(columns, overview, scope):
+        found = fetched(connection, candidates_by_cell(connection, overview, each, conditions), _Headline)
         items += [_cell(op, dtype, each, deciding(candidates, each)) for (op, dtype, _), candidates in found.items()]
     items.sort(key=lambda item: (op_order(item.op), dtype_order(item.dtype)))
     return Matrix(
@@ -104,11 +103,16 @@ def _matrix(
 
 
 def build_matrix(
-    connection: Connection, known: Known, scope: Scope, ops: Sequence[str], dtypes: Sequence[str], columns: Columns
+    connection: Connection,
+    overview: Overview,
+    scope: Scope,
+    ops: Sequence[str],
+    dtypes: Sequence[str],
+    columns: Columns,
 ) -> Matrix:
-    names = resolved(known.vocabulary, ops, dtypes)
+    names = resolved(overview.vocabulary, ops, dtypes)
     conditions = only(*names, scope.mode)
-    return known.remember((scope, names, columns), lambda: _matrix(connection, known, scope, conditions, columns))
+    return overview.remember((scope, names, columns), lambda: _matrix(connection, overview, scope, conditions, columns))
 
 
 def narrowed(matrix: Matrix, name: str, status: str) -> Matrix:

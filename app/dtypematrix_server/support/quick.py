@@ -1,6 +1,6 @@
 """The usual `/support` question, answered from memory and from pieces of JSON that are written once.
 
-It takes only questions with a known answer on which the deciding environments agree entirely. Everything else goes to
+It takes only questions with a known answer on which the deciding environments agree entirely. TheOverview else goes to
 the route, and so to `dtypematrix.answers`, which is the definition: a property test holds the two to the same bytes.
 """
 
@@ -25,9 +25,9 @@ from dtypematrix.names.versions import preference, public_version, version_match
 from dtypematrix.questions import Question, Scope, understand_scope
 from dtypematrix.report import Result
 from dtypematrix.statuses import MEANINGS
-from dtypematrix_server.catalogue.service import Catalogue, Known
-from dtypematrix_server.catalogue.timeline import bodies_of
-from dtypematrix_server.database import Database
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.overview import Overview, OverviewCache
+from dtypematrix_server.storage.timeline import bodies_of
 from dtypematrix_server.support.index import STATUSES, Column, Index
 
 # What another process has stored shows here within this time.
@@ -140,7 +140,7 @@ class _Plan:
 class _Revision:
     """What holds for one revision of the database."""
 
-    def __init__(self, known: Known, index: Index) -> None:
+    def __init__(self, known: Overview, index: Index) -> None:
         self.known, self._index = known, index
         self._plans: dict[tuple[str | None, ...], _Plan] = {}
         self.noted_ops = None if any(not note.ops for note in known.notes) else {o for n in known.notes for o in n.ops}
@@ -198,7 +198,7 @@ def _parameters(query: str) -> dict[str, str]:
 
 
 class QuickAnswers:
-    def __init__(self, database: Database, catalogue: Catalogue) -> None:
+    def __init__(self, database: Database, catalogue: OverviewCache) -> None:
         self._database, self._catalogue = database, catalogue
         self.index = Index(database)
         self._revision: _Revision | None = None

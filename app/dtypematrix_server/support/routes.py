@@ -16,25 +16,17 @@ from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand, understand_scope
 from dtypematrix.snapshot import Document
 from dtypematrix.statuses import AnswerStatus
-from dtypematrix_server.bodies import described, read_body
-from dtypematrix_server.dependencies import Reading, Site
-from dtypematrix_server.etags import tagged
-from dtypematrix_server.problems import documented
 from dtypematrix_server.support.matrix import Columns, Matrix, as_csv, build_matrix, narrowed
 from dtypematrix_server.support.service import ask, latest_measurements, resolved
 from dtypematrix_server.support.snapshot import Wanted, snapshot_of
+from dtypematrix_server.web.bodies import described, read_body
+from dtypematrix_server.web.dependencies import Reading, Site
+from dtypematrix_server.web.etags import tagged
+from dtypematrix_server.web.parameters import DeviceName, DtypeNames, FrameworkName, ModeName, OpNames, VersionName
+from dtypematrix_server.web.problems import documented
 
 router = APIRouter(tags=["answers"], responses=documented(422, 503))
 
-DeviceName = Annotated[
-    str | None,
-    Query(description="A model (h100), architecture (sm90), backend (cuda) or raw name. Default: all."),
-]
-OpNames = Annotated[list[str] | None, Query(max_length=1000, description="Only these ops.")]
-DtypeNames = Annotated[list[str] | None, Query(max_length=1000, description="Only these dtypes.")]
-FrameworkName = Annotated[str | None, Query(description="Default: the op's prefix, else torch.")]
-VersionName = Annotated[str | None, Query(description="2.13.0, or a series like 2.8. Default: the newest.")]
-ModeName = Annotated[str | None, Query(description="forward (the default), backward or compile.")]
 NamePart = Annotated[str, Query(max_length=200, description="Only ops whose name holds this.")]
 StatusFilter = Literal[AnswerStatus, "caveat", ""]
 Several = Annotated[list[str] | None, Query(max_length=100, description="Only these.")]
@@ -56,9 +48,9 @@ def answer_asked_for(
     mode: ModeName = None,
     case: Annotated[str | None, Query(description="Ask about one case of the cell.")] = None,
 ) -> Answer:
-    with read() as (connection, known):
+    with read() as (connection, overview):
         question = understand(
-            known.vocabulary,
+            overview.vocabulary,
             op=op,
             dtype=dtype,
             device=device,
@@ -67,7 +59,7 @@ def answer_asked_for(
             mode=mode,
             case=case,
         )
-        return ask(connection, known, question, site)
+        return ask(connection, overview, question, site)
 
 
 @router.get("/support", response_model=Answer, responses=_UNCHANGED)
@@ -87,9 +79,9 @@ def matrix_asked_for(
     columns: Annotated[Columns, Query(description="devices or versions gives each cell once for each.")] = "dtypes",
 ) -> Matrix:
     framework = framework or (framework_of_op(op[0]) if op else None)
-    with read() as (connection, known):
-        scope = understand_scope(known.vocabulary, framework=framework, version=version, device=device, mode=mode)
-        return build_matrix(connection, known, scope, op or (), dtype or (), columns)
+    with read() as (connection, overview):
+        scope = understand_scope(overview.vocabulary, framework=framework, version=version, device=device, mode=mode)
+        return build_matrix(connection, overview, scope, op or (), dtype or (), columns)
 
 
 @router.get("/matrix", response_model=Matrix, responses={200: {"content": {"text/csv": {}}}, **_UNCHANGED})
@@ -126,8 +118,8 @@ def get_snapshot(
     def each_of(given: list[str] | None, resolve: Callable[[str], str]) -> frozenset[str]:
         return frozenset(resolve(each) for each in given or () if each.strip())
 
-    with read() as (connection, known):
-        names = known.vocabulary
+    with read() as (connection, overview):
+        names = overview.vocabulary
         wanted = Wanted(
             each_of(framework, lambda each: resolve_framework(each, names.frameworks)),
             each_of(version, resolve_version),
@@ -135,7 +127,7 @@ def get_snapshot(
             *resolved(names, op or (), dtype or ()),
             each_of(mode, resolve_mode),
         )
-        data, etag = snapshot_of(connection, known, wanted, site)
+        data, etag = snapshot_of(connection, overview, wanted, site)
     return tagged(request, data, etag=etag)
 
 
@@ -151,8 +143,8 @@ async def _log_text(request: Request) -> str:
 
 def explanation_of(read: Reading, site: Site, text: Annotated[str, Depends(_log_text)]) -> Explanation:
     found = sightings(text)
-    with read() as (connection, known):
-        return explain(found, known.vocabulary, partial(latest_measurements, connection, known), site)
+    with read() as (connection, overview):
+        return explain(found, overview.vocabulary, partial(latest_measurements, connection, overview), site)
 
 
 _PASTED = described(Pasted)

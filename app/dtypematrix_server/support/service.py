@@ -11,9 +11,9 @@ from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.ops import resolve_op
 from dtypematrix.names.versions import preference, public_version
 from dtypematrix.questions import Question, Scope, Vocabulary
-from dtypematrix_server.catalogue.service import Known
-from dtypematrix_server.catalogue.timeline import CellKey, Reference, Timeline, measurements, timelines
-from dtypematrix_server.tables import cells
+from dtypematrix_server.storage.overview import Overview
+from dtypematrix_server.storage.tables import cells
+from dtypematrix_server.storage.timeline import CellKey, ResultPointer, Timeline, measurements, timelines
 
 
 def resolved(
@@ -32,44 +32,44 @@ def only(ops: frozenset[str], dtypes: frozenset[str], *modes: str | None) -> lis
 
 
 def timelines_of(
-    connection: Connection, known: Known, question: Question, device: str | None
+    connection: Connection, overview: Overview, question: Question, device: str | None
 ) -> dict[CellKey, list[Timeline]]:
     cell = only(frozenset([question.op]), frozenset([question.dtype]), question.scope.mode)
-    return timelines(connection, known.series_of(question.scope.framework, device), *cell)
+    return timelines(connection, overview.series_of(question.scope.framework, device), *cell)
 
 
-def latest_measurements(connection: Connection, known: Known, question: Question) -> list[Measurement]:
+def latest_measurements(connection: Connection, overview: Overview, question: Question) -> list[Measurement]:
     """The cell's, in every environment of the framework."""
-    found = measurements(connection, timelines_of(connection, known, question, None), Timeline.latest)
+    found = measurements(connection, timelines_of(connection, overview, question, None), Timeline.latest)
     return next(iter(found.values()), [])
 
 
-def ask(connection: Connection, known: Known, question: Question, site: str) -> Answer:
-    found = latest_measurements(connection, known, question)
-    return answer_from(question, found, known.vocabulary.devices, known.notes, site)
+def ask(connection: Connection, overview: Overview, question: Question, site: str) -> Answer:
+    found = latest_measurements(connection, overview, question)
+    return answer_from(question, found, overview.vocabulary.devices, overview.notes, site)
 
 
 def candidates_by_cell(
-    connection: Connection, known: Known, scope: Scope, conditions: list[ColumnElement[bool]]
-) -> dict[CellKey, list[Reference]]:
+    connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]]
+) -> dict[CellKey, list[ResultPointer]]:
     return candidates_among(
-        timelines(connection, known.series_of(scope.framework, scope.device), *conditions), known, scope
+        timelines(connection, overview.series_of(scope.framework, scope.device), *conditions), overview, scope
     )
 
 
 def candidates_among(
-    of_cells: dict[CellKey, list[Timeline]], known: Known, scope: Scope
-) -> dict[CellKey, list[Reference]]:
+    of_cells: dict[CellKey, list[Timeline]], overview: Overview, scope: Scope
+) -> dict[CellKey, list[ResultPointer]]:
     """The part of `measurements.deciding` that can be done before any result is fetched."""
     by_version = defaultdict(list)
-    for each in known.series_of(scope.framework, scope.device):
+    for each in overview.series_of(scope.framework, scope.device):
         for runs in each.by_environment:
             if runs[0].origin.is_in(scope):
                 by_version[public_version(runs[0].origin.version)].append((each.id, runs))
     preferred_first = [by_version[version] for version in sorted(by_version, key=preference, reverse=True)]
 
-    def candidates(lines: dict[int, Timeline]) -> list[Reference]:
-        unknown: list[Reference] = []
+    def candidates(lines: dict[int, Timeline]) -> list[ResultPointer]:
+        unknown: list[ResultPointer] = []
         for environments in preferred_first:
             found = [each for id, runs in environments if id in lines and (each := lines[id].latest_among(runs))]
             if any(each.is_known for each in found):

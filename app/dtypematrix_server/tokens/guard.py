@@ -6,15 +6,15 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from dtypematrix_server.dependencies import TheDatabase
-from dtypematrix_server.problems import Forbidden, Unauthorized
 from dtypematrix_server.tokens.service import Token, TokenScope, authenticate
+from dtypematrix_server.web.dependencies import TheDatabase
+from dtypematrix_server.web.problems import Forbidden, Unauthorized
 
 _bearer = HTTPBearer(auto_error=False, description="From `dtypematrix token create`.")
 
 
 @dataclass(frozen=True)
-class NeedsScope:
+class NeedsToken:
     scope: TokenScope
 
     def __call__(
@@ -31,6 +31,6 @@ class NeedsScope:
         return token
 
 
-Uploader = Annotated[Token, Depends(NeedsScope("upload"))]
-Prober = Annotated[Token, Depends(NeedsScope("probe"))]
-Admin = Annotated[Token, Depends(NeedsScope("admin"))]
+UploadToken = Annotated[Token, Depends(NeedsToken("upload"))]
+ProbeToken = Annotated[Token, Depends(NeedsToken("probe"))]
+AdminToken = Annotated[Token, Depends(NeedsToken("admin"))]

@@ -9,12 +9,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
-from dtypematrix_server.bodies import MAX_SMALL_BYTES, form_field
-from dtypematrix_server.dashboard.rendering import COOKIE, is_page, query, render, root_of
-from dtypematrix_server.database import Database
-from dtypematrix_server.dependencies import TheDatabase
-from dtypematrix_server.problems import Unauthorized, respond
+from dtypematrix_server.storage.database import Database
 from dtypematrix_server.tokens.service import authenticate
+from dtypematrix_server.web.bodies import MAX_SMALL_BYTES, form_field
+from dtypematrix_server.web.dependencies import TheDatabase
+from dtypematrix_server.web.problems import Unauthorized, respond
+from dtypematrix_server.web.rendering import COOKIE, is_page, query, render, root_of
 
 _OPEN_PATHS = ("/healthz", "/readyz", "/ui/login", "/ui/logout")
 # A revoked token goes on reading for this long.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, insert, select, update
 
 from dtypematrix.errors import BadInput
 from dtypematrix.names.spelling import MAX_NAME_LENGTH
-from dtypematrix_server.tables import tokens
+from dtypematrix_server.storage.tables import tokens
 
 TokenScope = Literal["read", "upload", "probe", "admin"]
 

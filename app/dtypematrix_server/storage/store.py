@@ -8,14 +8,18 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select, update
 
+from dtypematrix.errors import BadInput
 from dtypematrix.report import Environment, Report, Result
-from dtypematrix_server.catalogue.service import raise_revision
-from dtypematrix_server.catalogue.timeline import CellKey
-from dtypematrix_server.database import in_chunks, insert, insert_rows, next_id
-from dtypematrix_server.problems import Conflict
-from dtypematrix_server.runs.packing import pack_bits, pack_ids
-from dtypematrix_server.runs.transitions import Track, update_transitions
-from dtypematrix_server.tables import cells, environments, results, runs, series
+from dtypematrix_server.storage.database import in_chunks, insert, insert_rows, next_id
+from dtypematrix_server.storage.overview import raise_revision
+from dtypematrix_server.storage.packing import pack_bits, pack_ids
+from dtypematrix_server.storage.tables import cells, environments, results, runs, series
+from dtypematrix_server.storage.timeline import CellKey
+from dtypematrix_server.storage.transitions import Track, update_transitions
+
+
+class ReportIdTaken(BadInput):
+    """A stored run has this report's id, and other content."""
 
 
 def _canonical_json(value: object) -> str:
@@ -106,7 +110,7 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
     )
     if run_id is None:
         if connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id))) != upload.digest:
-            raise Conflict(f"Run {report.id} is stored with other content. Give this report an id of its own.")
+            raise ReportIdTaken(f"Run {report.id} is stored with other content. Give this report an id of its own.")
         return False
     tracks = _store_results(connection, upload)
     packed = {

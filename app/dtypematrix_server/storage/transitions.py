@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, bindparam, delete, select
 
 from dtypematrix.names.versions import public_version
-from dtypematrix_server.database import insert_rows, is_among
-from dtypematrix_server.runs.packing import unpack_ids
-from dtypematrix_server.tables import environments, results, runs, transitions
+from dtypematrix_server.storage.database import insert_rows, is_among
+from dtypematrix_server.storage.packing import unpack_ids
+from dtypematrix_server.storage.tables import environments, results, runs, transitions
 
 # A cell's known results and its unknown ones are followed apart, so that the second never hide the first.
 Track = tuple[int, bool]

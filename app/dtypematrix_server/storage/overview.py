@@ -2,7 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -15,9 +16,10 @@ from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.frameworks import Backend
 from dtypematrix.notes import Note
 from dtypematrix.questions import Vocabulary
-from dtypematrix_server.catalogue.timeline import CellKey, Series, StoredRun
-from dtypematrix_server.runs.packing import unpack_bits
-from dtypematrix_server.tables import cells, environments, notes, runs, state
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.packing import unpack_bits
+from dtypematrix_server.storage.tables import cells, environments, notes, runs, state
+from dtypematrix_server.storage.timeline import CellKey, Series, StoredRun
 
 _Value = TypeVar("_Value")
 # Whole matrices, diffs and lists of changes, each of which can hold tens of thousands of cells.
@@ -38,7 +40,7 @@ class KnownEnvironment(BaseModel):
 
 
 @dataclass(frozen=True)
-class Known:
+class Overview:
     revision: int
     generation: int
     cell_ids: dict[CellKey, int]
@@ -108,7 +110,7 @@ def _environment(environment_id: int, origins: list[Origin]) -> KnownEnvironment
     )
 
 
-def _load(connection: Connection, earlier: Known | None) -> Known:
+def _load(connection: Connection, earlier: Overview | None) -> Overview:
     revision, generation = connection.execute(select(state.c.revision, state.c.generation)).one()
     every, cell_ids = (earlier.runs, earlier.cell_ids) if earlier and earlier.generation == generation else ({}, {})
     # Writers take turns, so rows become visible in the order of their ids.
@@ -128,7 +130,7 @@ def _load(connection: Connection, earlier: Known | None) -> Known:
         devices=DeviceNames(sorted({(each.device, each.device_name) for each in origins})),
     )
     standing_notes = select(notes).where(notes.c.removed_at.is_(None)).order_by(notes.c.created_at, notes.c.id)
-    return Known(
+    return Overview(
         revision,
         generation,
         cell_ids,
@@ -141,14 +143,20 @@ def _load(connection: Connection, earlier: Known | None) -> Known:
     )
 
 
-class Catalogue:
-    def __init__(self) -> None:
-        self._known: Known | None = None
+class OverviewCache:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: Overview | None = None
 
-    def as_seen_by(self, connection: Connection) -> Known:
-        known, revision = self._known, current_revision(connection)
-        if known is None or known.revision < revision:
-            known = self._known = _load(connection, known)
-        elif known.revision > revision:
-            known = _load(connection, None)  # This transaction began before the last change.
-        return known
+    @contextmanager
+    def read(self) -> Iterator[tuple[Connection, Overview]]:
+        with self._database.read() as connection:
+            yield connection, self.as_seen_by(connection)
+
+    def as_seen_by(self, connection: Connection) -> Overview:
+        overview, revision = self._known, current_revision(connection)
+        if overview is None or overview.revision < revision:
+            overview = self._known = _load(connection, overview)
+        elif overview.revision > revision:
+            overview = _load(connection, None)  # This transaction began before the last change.
+        return overview

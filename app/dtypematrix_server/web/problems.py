@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 
 from dtypematrix.errors import BadInput, BadName
 from dtypematrix.report import InvalidReport, field_errors, summarise
-from dtypematrix_server.dashboard.rendering import is_page, render
+from dtypematrix_server.storage.store import ReportIdTaken
+from dtypematrix_server.web.rendering import is_page, render
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -33,7 +34,7 @@ class Problem(BaseModel):
     errors: list[FieldError] | None = Field(None, description="For an invalid request: each bad field.")
 
 
-class Refusal(HTTPException):
+class HttpError(HTTPException):
     """An error that carries its status."""
 
     status: HTTPStatus
@@ -43,28 +44,24 @@ class Refusal(HTTPException):
         super().__init__(self.status, detail, self.sent_headers)
 
 
-class Unauthorized(Refusal):
+class Unauthorized(HttpError):
     status = HTTPStatus.UNAUTHORIZED
     sent_headers = {"WWW-Authenticate": "Bearer"}  # noqa: RUF012
 
 
-class Forbidden(Refusal):
+class Forbidden(HttpError):
     status = HTTPStatus.FORBIDDEN
 
 
-class NotFound(Refusal):
+class NotFound(HttpError):
     status = HTTPStatus.NOT_FOUND
 
 
-class Conflict(Refusal):
-    status = HTTPStatus.CONFLICT
-
-
-class TooLarge(Refusal):
+class TooLarge(HttpError):
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
-class TooMany(Refusal):
+class TooMany(HttpError):
     status = HTTPStatus.TOO_MANY_REQUESTS
 
 
@@ -82,6 +79,8 @@ def _explain(error: Exception) -> tuple[int, str, dict[str, Any]]:
             return 422, str(error), {"choices": error.choices}
         case InvalidReport():
             return 422, str(error), {"errors": error.errors}
+        case ReportIdTaken():
+            return 409, str(error), {}
         case BadInput():
             return 422, str(error), {}
         case RequestValidationError():

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from dtypematrix.errors import BadInput
-from dtypematrix_server.problems import TooLarge
+from dtypematrix_server.web.problems import TooLarge
 
 MAX_SMALL_BYTES = 2**20
 

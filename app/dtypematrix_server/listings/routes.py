@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field
 from dtypematrix.names.dtypes import DTYPES, dtype_order
 from dtypematrix.names.frameworks import Backend
 from dtypematrix.names.ops import CORE_OPS, op_order
-from dtypematrix_server.catalogue.service import KnownEnvironment
-from dtypematrix_server.dependencies import Everything
-from dtypematrix_server.paging import Page, Paged
-from dtypematrix_server.problems import documented
+from dtypematrix_server.storage.overview import KnownEnvironment
+from dtypematrix_server.web.dependencies import TheOverview
+from dtypematrix_server.web.paging import Page, Paged
+from dtypematrix_server.web.problems import documented
 
-router = APIRouter(tags=["catalogue"], responses=documented(422, 503))
+router = APIRouter(tags=["listings"], responses=documented(422, 503))
 
 
 class KnownName(BaseModel):
@@ -36,29 +36,29 @@ def _page_of_names(
 
 
 @router.get("/environments")
-def list_environments(known: Everything, paging: Paged) -> Page[KnownEnvironment]:
+def list_environments(overview: TheOverview, paging: Paged) -> Page[KnownEnvironment]:
     """Each framework version, device model and variant that has reported."""
-    return paging.page_of(known.environments, lambda each: each.id)
+    return paging.page_of(overview.environments, lambda each: each.id)
 
 
 @router.get("/ops")
-def list_ops(known: Everything, paging: Paged) -> Page[KnownName]:
+def list_ops(overview: TheOverview, paging: Paged) -> Page[KnownName]:
     """The core ops, then those that reports brought."""
-    return _page_of_names(paging, CORE_OPS, known.vocabulary.ops, op_order)
+    return _page_of_names(paging, CORE_OPS, overview.vocabulary.ops, op_order)
 
 
 @router.get("/dtypes")
-def list_dtypes(known: Everything, paging: Paged) -> Page[KnownName]:
+def list_dtypes(overview: TheOverview, paging: Paged) -> Page[KnownName]:
     """The built-in dtypes, then those that reports brought."""
-    return _page_of_names(paging, DTYPES, known.vocabulary.dtypes, dtype_order)
+    return _page_of_names(paging, DTYPES, overview.vocabulary.dtypes, dtype_order)
 
 
 @router.get("/devices")
-def list_devices(known: Everything, paging: Paged) -> Page[KnownDevice]:
+def list_devices(overview: TheOverview, paging: Paged) -> Page[KnownDevice]:
     """The built-in device models, then those that reports brought."""
-    reported = {each.device for each in known.environments}
+    reported = {each.device for each in overview.environments}
     items = [
         KnownDevice(name=each.model, backend=each.backend, arch=each.arch, measured=each.model in reported)
-        for each in known.vocabulary.devices.devices
+        for each in overview.vocabulary.devices.devices
     ]
     return paging.page_of(items, lambda each: each.name)

@@ -16,9 +16,9 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.report import Result
-from dtypematrix_server.database import is_among
-from dtypematrix_server.runs.packing import has_bit
-from dtypematrix_server.tables import cells, results, transitions
+from dtypematrix_server.storage.database import is_among
+from dtypematrix_server.storage.packing import has_bit
+from dtypematrix_server.storage.tables import cells, results, transitions
 
 CellKey = tuple[str, str, str]
 
@@ -66,7 +66,7 @@ class Series:
         return [list(each.values()) for each in found.values()]
 
 
-class Reference(NamedTuple):
+class ResultPointer(NamedTuple):
     """A measurement whose result has not been fetched."""
 
     origin: Origin
@@ -83,26 +83,26 @@ class Timeline:
     # For unknown results and for known ones: each transition's position in the series and its result, in order.
     tracks: tuple[list[tuple[int, int]], list[tuple[int, int]]]
 
-    def _in(self, run: StoredRun, is_known: bool) -> Reference | None:
+    def _in(self, run: StoredRun, is_known: bool) -> ResultPointer | None:
         if not has_bit(run.coverage[is_known], self.cell_id):
             return None
         track = self.tracks[is_known]
         index = bisect_right(track, self.series.position[run.id], key=lambda transition: transition[0])
-        return Reference(run.origin, track[index - 1][1], is_known)
+        return ResultPointer(run.origin, track[index - 1][1], is_known)
 
-    def every_known(self) -> Iterator[Reference]:
+    def every_known(self) -> Iterator[ResultPointer]:
         return filter(None, (self._in(run, True) for run in self.series.runs))
 
-    def known_in_and_just_before(self, version: Version) -> list[Reference]:
+    def known_in_and_just_before(self, version: Version) -> list[ResultPointer]:
         """Those of this version, and of the last one before it that has any."""
 
-        def known_in(version: Version) -> list[Reference]:
+        def known_in(version: Version) -> list[ResultPointer]:
             return [found for run in self.series.by_version.get(version, ()) if (found := self._in(run, True))]
 
         earlier = reversed(self.series.versions[: bisect_left(self.series.versions, version)])
         return next(filter(None, map(known_in, earlier)), []) + known_in(version)
 
-    def latest_among(self, runs: Sequence[StoredRun]) -> Reference | None:
+    def latest_among(self, runs: Sequence[StoredRun]) -> ResultPointer | None:
         """Of one environment's runs, the latest known result, or else the latest unknown one."""
         for is_known in (True, False):
             for run in runs:
@@ -110,7 +110,7 @@ class Timeline:
                     return found
         return None
 
-    def latest(self, wanted: Container[str] | None = None) -> Iterator[Reference]:
+    def latest(self, wanted: Container[str] | None = None) -> Iterator[ResultPointer]:
         """For each environment, or for those that the wanted runs are in."""
         for runs in self.series.by_environment:
             if (wanted is None or runs[0].origin.run in wanted) and (found := self.latest_among(runs)):
@@ -142,7 +142,7 @@ def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, st
 
 
 def fetched(
-    connection: Connection, references: dict[CellKey, list[Reference]], kind: type[Result] = Result
+    connection: Connection, references: dict[CellKey, list[ResultPointer]], kind: type[Result] = Result
 ) -> dict[CellKey, list[Measurement]]:
     bodies = bodies_of(connection, {each.result_id for of_cell in references.values() for each in of_cell})
     by_id = {result_id: kind.from_stored(body) for result_id, body in bodies.items()}
@@ -152,6 +152,6 @@ def fetched(
 def measurements(
     connection: Connection,
     of_cells: dict[CellKey, list[Timeline]],
-    choose: Callable[[Timeline], Iterable[Reference]],
+    choose: Callable[[Timeline], Iterable[ResultPointer]],
 ) -> dict[CellKey, list[Measurement]]:
     return fetched(connection, {key: [r for each in lines for r in choose(each)] for key, lines in of_cells.items()})

@@ -25,7 +25,7 @@ def query(**parameters: object) -> str:
 
 
 templates = Environment(
-    loader=PackageLoader("dtypematrix_server.dashboard"),
+    loader=PackageLoader("dtypematrix_server.web"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -9,8 +9,8 @@ from pathlib import Path
 from sqlalchemy import Connection, Integer, delete, func, select, update
 
 from dtypematrix.errors import BadInput
-from dtypematrix_server.database import Database
-from dtypematrix_server.tables import metadata, notes, runs, state, tokens
+from dtypematrix_server.storage.database import Database
+from dtypematrix_server.storage.tables import metadata, notes, runs, state, tokens
 
 _ROWS_AT_A_TIME = 2000
 

@@ -1,1 +1,0 @@
-"""What the server knows: environments, ops, dtypes and devices."""

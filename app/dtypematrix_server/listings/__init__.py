@@ -1,0 +1,1 @@
+"""The lists of environments, ops, dtypes and devices."""

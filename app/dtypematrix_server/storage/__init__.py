@@ -1,0 +1,1 @@
+"""The database, and what is held of it in memory. Nothing here knows of HTTP."""
