@@ -2,20 +2,26 @@
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace as Properties
 
 import pytest
 
+from dtypematrix.names.attached import AttachedDevice
+from dtypematrix.names.backends import BACKENDS as NAMED_BACKENDS
 from dtypematrix.names.devices import Device
+from dtypematrix.names.frameworks import FRAMEWORKS
+from dtypematrix.names.modes import MODES
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Host
 from dtypematrix_worker.execution.targets import Target, choose, environment_of
 from dtypematrix_worker.judging.error_messages import Cause, blocker, cause_of, tidy
 from dtypematrix_worker.records.elementwise_cases import unary
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.op import Op
-from dtypematrix_worker.runner.frameworks.jax_adapter import jax_identity
-from dtypematrix_worker.runner.frameworks.paddle_adapter import paddle_identity
-from dtypematrix_worker.runner.frameworks.torch_adapter import cuda_identity, mps_identity, xpu_identity
+from dtypematrix_worker.runner.backends import BACKENDS
+from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.runner.protocol import Raised
 from dtypematrix_worker.runner.session import fell_back
 from dtypematrix_worker.suites.core import cell_of, probe_cell
 
@@ -26,34 +32,89 @@ MAX1550 = Properties(name="Intel(R) Data Center GPU Max 1550", driver_version="1
 B580 = Properties(name="Intel(R) Graphics [0xe20b]", driver_version="1.6", architecture=0x0500400400)
 
 
+ACCELERATORS = [each for each in BACKENDS.values() if each.is_accelerator]
+
+
+def module_with(card):
+    """Like torch.cuda, on a machine with this one card or with none."""
+    return Properties(is_available=lambda: bool(card), device_count=lambda: 1, get_device_properties=lambda _: card)
+
+
+def seen_by_torch(cuda=None, hip=None, xpu=None, mps=None):
+    torch = Properties(
+        cuda=module_with(cuda or hip),
+        xpu=module_with(xpu),
+        version=Properties(hip="6.2" if hip else None),
+        backends=Properties(mps=Properties(is_available=lambda: bool(mps), get_name=lambda: mps)),
+    )
+    return [device for backend in ACCELERATORS for device in backend.torch_devices(torch)]
+
+
+def seen_by_paddle(card, is_rocm):
+    paddle = Properties(
+        device=Properties(cuda=module_with(card)),
+        is_compiled_with_cuda=lambda: True,
+        is_compiled_with_rocm=lambda: is_rocm,
+    )
+    return [device for backend in ACCELERATORS for device in backend.paddle_devices(paddle)]
+
+
+def seen_by_jax(platform, **properties):
+    def local_devices(backend):
+        if backend != platform:
+            raise RuntimeError(f"Unknown backend {backend}")
+        return [Properties(**properties)]
+
+    jax = Properties(local_devices=local_devices)
+    return [device for backend in ACCELERATORS for device in backend.jax_devices(jax)]
+
+
+def test_the_worker_has_a_record_for_each_backend_framework_and_mode_that_the_client_names():
+    assert BACKENDS.keys() == NAMED_BACKENDS.keys()
+    assert ADAPTERS.keys() == FRAMEWORKS.keys()
+    assert MODE_RULES.keys() == MODES.keys()
+
+
 @pytest.mark.parametrize(
-    ("identity", "device"),
+    ("seen", "device"),
     [
-        (cuda_identity(H100, False), Device("h100", "cuda", "sm90")),
-        (cuda_identity(MI250X, True), Device("mi250x", "rocm", "gfx90a")),
-        (cuda_identity(DCU, True), Device("k100-ai", "rocm", "gfx928")),
-        (xpu_identity(MAX1550), Device("max1550", "xpu", "pvc")),
-        (xpu_identity(B580), Device("bmg-0xe20b", "xpu", "bmg")),
-        (mps_identity("Apple M1 Pro"), Device("m1-pro", "mps", "m1")),
-        (paddle_identity(H100, False), Device("h100", "cuda", "sm90")),
-        (paddle_identity(DCU, True), Device("k100-ai", "rocm", "gfx928")),
+        (seen_by_torch(cuda=H100), Device("h100", "cuda", "sm90")),
+        (seen_by_torch(hip=MI250X), Device("mi250x", "rocm", "gfx90a")),
+        (seen_by_torch(hip=DCU), Device("k100-ai", "rocm", "gfx928")),
+        (seen_by_torch(xpu=MAX1550), Device("max1550", "xpu", "pvc")),
+        (seen_by_torch(xpu=B580), Device("bmg-0xe20b", "xpu", "bmg")),
+        (seen_by_torch(mps="Apple M1 Pro"), Device("m1-pro", "mps", "m1")),
+        (seen_by_paddle(H100, is_rocm=False), Device("h100", "cuda", "sm90")),
+        (seen_by_paddle(DCU, is_rocm=True), Device("k100-ai", "rocm", "gfx928")),
+        (seen_by_jax("cuda", device_kind=H100.name, compute_capability="9.0"), Device("h100", "cuda", "sm90")),
         (
-            jax_identity(Properties(device_kind=H100.name, compute_capability="9.0"), "cuda"),
-            Device("h100", "cuda", "sm90"),
-        ),
-        (
-            jax_identity(Properties(device_kind="AMD Radeon Graphics", compute_capability="gfx950"), "rocm"),
+            seen_by_jax("rocm", device_kind="AMD Radeon Graphics", compute_capability="gfx950"),
             Device("gfx950", "rocm", "gfx950"),
         ),
-        (jax_identity(Properties(device_kind="TPU v5 lite"), "tpu"), Device("tpu-v5e", "tpu", "v5e")),
+        (seen_by_jax("tpu", device_kind="TPU v5 lite"), Device("tpu-v5e", "tpu", "v5e")),
     ],
 )
-def test_a_device_is_identified(identity, device):
-    assert environment_of("torch", "2.13.0", identity).device == device
+def test_a_device_is_identified_by_one_backend(seen, device):
+    assert [environment_of("torch", "2.13.0", each).device for each in seen] == [device]
+
+
+@pytest.mark.parametrize(
+    ("framework", "backend", "source"),
+    [
+        ("torch", "cuda", "device = 'cuda'\ntorch.backends.cudnn.allow_tf32 = False"),
+        ("torch", "rocm", "device = 'cuda'"),
+        ("torch", "mps", "device = 'mps'"),
+        ("paddle", "rocm", "paddle.set_device('gpu')"),
+        ("jax", "tpu", "jax.config.update('jax_default_device', jax.devices('tpu')[0])"),
+    ],
+)
+def test_a_script_selects_its_device_by_the_frameworks_name_for_it(framework, backend, source):
+    assert ADAPTERS[framework].device_source(BACKENDS[backend]) == source
 
 
 def test_flags_go_into_the_variant_without_paths():
-    identity = cuda_identity(H100, False) | {"variant": {"XLA_FLAGS": "--xla_dump_to=/home/ada/dump --a=1"}}
+    (identity,) = seen_by_torch(cuda=H100)
+    identity = replace(identity, variant={"XLA_FLAGS": "--xla_dump_to=/home/ada/dump --a=1"})
     assert environment_of("jax", "0.10.2", identity).variant == {"XLA_FLAGS": "--xla_dump_to=<path> --a=1"}
 
 
@@ -71,7 +132,7 @@ def test_flags_go_into_the_variant_without_paths():
 )
 def test_each_distinct_model_is_chosen_once_and_an_absent_one_never(asked, chosen):
     h100, a100 = Device("h100", "cuda", "sm90"), Device("a100", "cuda", "sm80")
-    assert choose([(h100, 0), (h100, 1), (a100, 2)], asked) == chosen
+    assert choose([AttachedDevice(h100, 0), AttachedDevice(h100, 1), AttachedDevice(a100, 2)], asked) == chosen
     assert choose([], asked) == ([("cpu", 0)] if asked == "auto" else [])
 
 
@@ -102,11 +163,11 @@ def test_each_distinct_model_is_chosen_once_and_an_absent_one_never(asked, chose
     ],
 )
 def test_a_message_is_classified(message, cause):
-    assert cause_of({"error": f"RuntimeError: {message}", "types": ["RuntimeError"], "stage": "call"}) is cause
+    assert cause_of(Raised.of(RuntimeError(message), "call")) is cause
 
 
 def test_a_missing_kernel_while_building_inputs_is_not_the_ops():
-    reply = {"error": "\"copy_\" not implemented for 'Int4'", "types": [], "stage": "setup"}
+    reply = Raised.of(RuntimeError("\"copy_\" not implemented for 'Int4'"), "setup")
     assert cause_of(reply) is Cause.UNCLEAR
 
 

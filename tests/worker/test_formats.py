@@ -58,7 +58,7 @@ def test_every_case_has_its_own_name_and_inputs_that_its_format_holds(fmt):
             assert len(set(names)) == len(names), op.name
             assert not all(each.case.edge for each in trials), op.name
             for tensor in {tensor for each in trials for tensor in each.case.tensors.values()}:
-                decoded = tensor.format.decode(tensor.wire["data"])
+                decoded = tensor.format.decode(tensor.wire.data)
                 np.testing.assert_array_equal(decoded, tensor.stored.ravel(), err_msg=op.name)
 
 

@@ -8,11 +8,11 @@ def full(measure):
     return measure("torch", "2.13.0", full=True)
 
 
-def test_it_covers_the_catalogue_with_few_unknowns_and_few_alarms(full):
-    assert len({op for op, _ in full}) > 680
-    assert Counter(each.status for each in full.values())["unknown"] <= 0.02 * 14_000
+def test_it_covers_the_catalogue_with_few_unknowns_and_no_alarm_in_a_wide_float(full):
+    assert len({op for op, _ in full}) >= 704
+    assert Counter(each.status for each in full.values())["unknown"] <= 60
     alarms = [key for key, each in full.items() if each.status == "incorrect" and key[1] in ("float32", "float64")]
-    assert len(alarms) <= 3, alarms
+    assert alarms == []
 
 
 def test_a_core_op_keeps_its_own_probe_and_results_repeat_exactly(full, measure):

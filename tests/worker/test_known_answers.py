@@ -99,9 +99,9 @@ def test_every_core_op_is_right_in_jax_in_float32(measure):
     assert {op for (op, _), each in results.items() if each.status != "supported"} <= {"scaled_mm"}
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "complex128"])
-def test_our_gradients_agree_with_torchs(measure, dtype):
+@pytest.mark.parametrize(("dtype", "ops"), [("float64", 36), ("float32", 37), ("bfloat16", 37), ("complex128", 25)])
+def test_our_gradients_agree_with_torchs(measure, dtype, ops):
     """Two independent derivations: a slip in one of our formulas would show as incorrect."""
     results = [each for (_, d), each in measure("torch", "2.13.0", mode="backward").items() if d == dtype]
     assert {each.status for each in results} <= {"supported", "unsupported"}
-    assert sum(each.status == "supported" for each in results) >= 24
+    assert sum(each.status == "supported" for each in results) >= ops

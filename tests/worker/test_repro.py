@@ -5,11 +5,12 @@ import pytest
 
 from dtypematrix.errors import BadName
 from dtypematrix_worker.judging.expectations import trials_of
-from dtypematrix_worker.judging.judge import Finding
+from dtypematrix_worker.judging.finding import Finding
 from dtypematrix_worker.ops import CORE
 from dtypematrix_worker.output.repro import Place, script_for
 from dtypematrix_worker.output.standalone import case_script
 from dtypematrix_worker.records.number_formats import FORMATS
+from dtypematrix_worker.runner.backends import CPU
 from dtypematrix_worker.suites.selection import select
 from support import run
 
@@ -37,8 +38,8 @@ def test_a_script_is_short_and_shows_the_same_failure(tmp_path, framework, op, d
     assert done.returncode == failure if isinstance(failure, int) else failure in done.stderr, script + done.stderr
 
 
-@pytest.mark.parametrize("mode", ["forward", "backward"])
-def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode):
+@pytest.mark.parametrize(("mode", "scripts"), [("forward", 1150), ("backward", 460)])
+def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode, scripts):
     results = measure("torch", "2.13.0", mode=mode)
     for dtype in ("bfloat16", "float8_e4m3fn", "complex64", "int8"):
         for op in (each for each in CORE.values() if each.has("torch", mode)):
@@ -46,9 +47,9 @@ def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode):
             for trial in trials_of(op, FORMATS[dtype], "torch", mode):
                 if trial.case.name in right and trial.case.row_count < 1000:
                     result_format = FORMATS[next(iter(trial.output_dtypes[0]))]
-                    script = case_script([], trial, Finding("supported"), result_format, "cpu")
+                    script = case_script([], trial, Finding("supported"), result_format, CPU)
                     (tmp_path / f"{op.name} {dtype} {trial.case.name}.py").write_text(script)
-    assert len(list(tmp_path.iterdir())) > 300
+    assert len(list(tmp_path.iterdir())) >= scripts
     run_all = "import glob, runpy\nfor path in glob.glob('*.py'): runpy.run_path(path)"
     done = subprocess.run([sys.executable, "-c", run_all], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr[-1500:]

@@ -6,7 +6,9 @@ import threading
 from collections.abc import Sequence
 
 from dtypematrix.errors import Unavailable
-from dtypematrix.report import Result
+from dtypematrix.names.devices import Device
+from dtypematrix.names.modes import DEFAULT_MODE
+from dtypematrix.report import Environment, Result
 from dtypematrix.testing.machine import LocalDevice
 from dtypematrix_worker.execution.targets import Target, accelerators_of
 from dtypematrix_worker.ops import CORE
@@ -47,18 +49,19 @@ class LocalProber:
 
     def devices(self, framework: str) -> Sequence[LocalDevice]:
         with self._lock:
-            found, by_model = [], {}
-            for device, index in [*accelerators_of(sys.executable, framework), (None, 0)]:
-                if device not in by_model:
-                    warm = self._warm_target(
-                        Target(sys.executable, framework, device.backend if device else "cpu", index)
-                    )
-                    by_model[device] = warm.environment
-                found.append(LocalDevice(environment=by_model[device], index=index))
-            return found
+            found = []
+            # Devices of one model share an environment, so only the first of each is opened.
+            environments: dict[Device, Environment] = {}
+            for each in accelerators_of(sys.executable, framework):
+                if each.device not in environments:
+                    target = Target(sys.executable, framework, each.device.backend, each.index)
+                    environments[each.device] = self._warm_target(target).environment
+                found.append(LocalDevice(environment=environments[each.device], index=each.index))
+            cpu = self._warm_target(Target(sys.executable, framework))
+            return [*found, LocalDevice(environment=cpu.environment, index=0)]
 
     def revision(self, op: str) -> str:
-        return cell_of(CORE[op], "", "forward").probe if op in CORE else catalogue.REVISION
+        return cell_of(CORE[op], "", DEFAULT_MODE).probe if op in CORE else catalogue.REVISION
 
     def probe(self, device: LocalDevice, op: str, dtype: str, mode: str) -> Result:
         where = device.environment

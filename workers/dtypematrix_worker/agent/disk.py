@@ -2,8 +2,6 @@
 
 import fcntl
 import itertools
-import os
-import tempfile
 import time
 import uuid
 from contextlib import suppress
@@ -12,6 +10,7 @@ from typing import IO
 
 from platformdirs import user_data_path
 
+from dtypematrix.files import write_atomically
 from dtypematrix.report import Report, Result
 from dtypematrix_worker.suites.warm_target import short_digest
 
@@ -40,7 +39,8 @@ def take_identity(folder: Path) -> tuple[uuid.UUID, IO[str]]:
     with suppress(ValueError):
         return uuid.UUID(file.read()), file
     file.truncate(0)
-    print(identity := uuid.uuid4(), end="", file=file, flush=True)
+    identity = uuid.uuid4()
+    print(identity, end="", file=file, flush=True)
     return identity, file
 
 
@@ -48,17 +48,15 @@ class Outbox:
     """Reports that the server has not acknowledged. A file's name ends with the job that it answers, if any."""
 
     def __init__(self, folder: Path) -> None:
-        self._waiting, self.rejected = folder / "outbox", folder / "rejected"
+        self._waiting = folder / "outbox"
+        self.rejected = folder / "rejected"
         for each in (self._waiting, self.rejected):
             each.mkdir(parents=True, exist_ok=True)
 
     def put(self, report: Report, job: str | None = None) -> None:
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._waiting, delete=False) as file:
-            print(report.to_json(), file=file, flush=True)
-            os.fsync(file.fileno())
         # Somebody is waiting for a job's result, so those sort first.
-        name = f"{int(job is None)}-{time.time_ns()}_{uuid.UUID(job) if job else ''}.json"
-        os.replace(file.name, self._waiting / name)
+        name = f"0-{time.time_ns()}_{uuid.UUID(job)}.json" if job else f"1-{time.time_ns()}_.json"
+        write_atomically(self._waiting / name, (report.to_json() + "\n").encode(), private=True)
 
     def note_contact(self) -> None:
         """For a container's health check."""
@@ -83,12 +81,13 @@ class Journal:
     """The results of a sweep so far, a line each."""
 
     def __init__(self, file: IO[str], path: Path) -> None:
-        self._file, self._path = file, path
+        self._file = file
+        self._path = path
         self.results: dict[tuple[str, str, str], Result] = {}
         for line in file:
             with suppress(ValueError):  # The last line may have been cut short.
                 self._remember(Result.from_stored(line))
-        print(file=file)
+        print(file=file)  # So that the next result starts a line of its own.
 
     @classmethod
     def take(cls, folder: Path, key: str) -> "Journal | None":

@@ -27,11 +27,16 @@ class Link:
     """Results are sent, and the heartbeat kept up, by threads of their own, so a long probe delays neither."""
 
     def __init__(self, client: Client, identity: uuid.UUID, name: str | None, outbox: Outbox) -> None:
-        self._client, self._path, self._name, self._outbox = client, f"/workers/{identity}", name, outbox
+        self._client = client
+        self._path = f"/workers/{identity}"
+        self._name = name
+        self._outbox = outbox
         self._beat_seconds = 10.0
         self._job: str | None = None
         self._is_sweeping = True
-        self._state_changed, self._has_mail, self._closed = threading.Event(), threading.Event(), threading.Event()
+        self._state_changed = threading.Event()
+        self._has_mail = threading.Event()
+        self._closed = threading.Event()
 
     def start(self) -> None:
         for work in (self._keep_sending, self._keep_beating):
@@ -67,8 +72,17 @@ class Link:
 
     def set_state(self, job: str | None, is_sweeping: bool) -> None:
         if (job, is_sweeping) != (self._job, self._is_sweeping):
-            self._job, self._is_sweeping = job, is_sweeping
+            self._job = job
+            self._is_sweeping = is_sweeping
             self._state_changed.set()
+
+    def _heartbeat(self) -> Heartbeat:
+        if job := self._job:
+            return Heartbeat(state="probing", job=job)
+        # A sweep is not over until its report has been sent.
+        if self._is_sweeping or self._outbox.waiting():
+            return Heartbeat(state="sweeping", job=None)
+        return Heartbeat(state="idle", job=None)
 
     def _keep_beating(self) -> None:
         while True:
@@ -76,10 +90,8 @@ class Link:
             self._state_changed.clear()
             if self._closed.is_set():
                 return
-            is_busy = self._is_sweeping or bool(self._outbox.waiting())
-            beat = Heartbeat(state="probing" if self._job else "sweeping" if is_busy else "idle", job=self._job)
             with suppress(DtypematrixError):
-                self._client.send("POST", f"{self._path}/heartbeat", beat)
+                self._client.send("POST", f"{self._path}/heartbeat", self._heartbeat())
                 self._outbox.note_contact()
 
     def _keep_sending(self) -> None:
@@ -106,8 +118,7 @@ class Link:
                 "POST", "/runs", path.read_bytes(), params={"job": job} if job else {}, timeout=UPLOAD_SECONDS
             )
         except BadInput as error:
-            log.error(
-                "The server rejected a report, which is kept as %s: %s", self._outbox.reject(path, str(error)), error
-            )
+            kept = self._outbox.reject(path, str(error))
+            log.error("The server rejected a report, which is kept as %s: %s", kept, error)
         else:
             path.unlink()

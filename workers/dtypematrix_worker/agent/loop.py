@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from rich.highlighter import NullHighlighter
@@ -52,7 +53,9 @@ class Options:
 
 class Agent:
     def __init__(self, options: Options, link: Link, folder: Path) -> None:
-        self._options, self._link, self._folder = options, link, folder
+        self._options = options
+        self._link = link
+        self._folder = folder
         self._warm_targets: list[WarmTarget] = []
         self._sweeps: list[ResumableSweep] = []
         # A sweep that was done in this process is not done again, even if the server rejected it.
@@ -65,21 +68,25 @@ class Agent:
             sweep.close()
         for warm in self._warm_targets:
             warm.close()
-        self._sweeps, self._warm_targets = [], []
+        self._sweeps = []
+        self._warm_targets = []
 
     def discover(self) -> list[Unavailable]:
         """Open every environment afresh. Returns what stood in the way."""
         self.close()
-        options, problems = self._options, []
+        options = self._options
+        problems: list[Unavailable] = []
         for python in options.pythons or [sys.executable]:
-            for framework, device in ((f, d) for f in options.frameworks or ADAPTERS for d in options.devices):
+            for framework, device in product(options.frameworks or ADAPTERS, options.devices):
                 try:
                     for target in find_targets(python, framework, device):
                         if all(target != each.target for each in self._warm_targets):
                             self._warm_targets.append(WarmTarget(target, options.selection, options.limits))
                 except Unavailable as error:
-                    is_absent = isinstance(error, ImportFailed) and not error.failure["installed"]
-                    problems += [error] * bool(options.frameworks or not is_absent)
+                    is_absent = isinstance(error, ImportFailed) and not error.failure.installed
+                    # An absent framework is a problem only if it was asked for.
+                    if options.frameworks or not is_absent:
+                        problems.append(error)
             if not problems and all(each.target.python != python for each in self._warm_targets):
                 problems.append(Unavailable(f"{python} has none of {', '.join(ADAPTERS)}."))
         self._look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS if problems else float("inf")
@@ -94,7 +101,8 @@ class Agent:
         lacking = self._link.register([each.offer for each in self._warm_targets])
         self._is_registered = True
         for position, warm in enumerate(self._warm_targets):
-            where, key = warm.environment, short_digest(warm.offer)
+            where = warm.environment
+            key = short_digest(warm.offer)
             log.info("Serving %s %s on %s.", where.framework, where.version, where.device.model)
             is_due = self._options.sweeps and position in lacking and key not in self._swept
             if is_due and (journal := Journal.take(self._folder, key)):

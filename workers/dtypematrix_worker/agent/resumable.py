@@ -16,15 +16,19 @@ from dtypematrix_worker.suites.warm_target import WarmTarget
 
 class ResumableSweep:
     def __init__(self, warm: WarmTarget, journal: Journal) -> None:
-        self.warm, self.journal = warm, journal
+        self.warm = warm
+        self.journal = journal
         self._left: deque[tuple[Task, Cell]] | None = None
         self._bar = progress_bar()
         self._line = TaskID(0)
 
     def _begin(self) -> deque[tuple[Task, Cell]]:
         every = [(task, cell) for task in self.warm.sweep_tasks() for cell in task.cells]
-        left = deque(each for each in every if (each[1].op, each[1].dtype, each[1].mode) not in self.journal.results)
-        target, done = self.warm.target, len(every) - len(left)
+        left = deque(
+            (task, cell) for task, cell in every if (cell.op, cell.dtype, cell.mode) not in self.journal.results
+        )
+        target = self.warm.target
+        done = len(every) - len(left)
         verb = "Resuming" if done else "Probing"
         self._line = self._bar.add_task(
             f"{verb} {target.framework} on {target.backend}", total=len(every), completed=done

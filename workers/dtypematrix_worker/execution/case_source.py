@@ -4,10 +4,13 @@ import math
 from typing import Any
 
 from dtypematrix_worker.judging.expectations import Trial
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import Format
 from dtypematrix_worker.records.op import Tensor
-from dtypematrix_worker.runner.channel import Message
 from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.runner.protocol import (
+    RunCase,
+)
 
 
 def literal(value: Any, framework: str) -> str:
@@ -29,16 +32,15 @@ def preparation(trial: Trial) -> str:
 
 
 def call(trial: Trial) -> str:
-    names = trial.differentiated if trial.mode == "backward" else trial.case.tensors
-    return ADAPTERS[trial.framework].programs[trial.mode].format(call=trial.call, names=", ".join(names))
+    names = trial.differentiated if trial.checks_gradients else trial.case.tensors
+    return ADAPTERS[trial.framework].mode_sources[trial.mode].format(call=trial.call, names=", ".join(names))
 
 
-def job(trial: Trial) -> Message:
-    return {
-        "do": "case",
-        "mode": trial.mode,
-        "setup": trial.op.setup,
-        "tensors": {name: each.wire for name, each in trial.case.tensors.items()},
-        "prepare": preparation(trial),
-        "call": call(trial),
-    }
+def job(trial: Trial) -> RunCase:
+    return RunCase(
+        setup=trial.op.setup,
+        tensors={name: each.wire for name, each in trial.case.tensors.items()},
+        prepare=preparation(trial),
+        call=call(trial),
+        compiles=MODE_RULES[trial.mode].compiles,
+    )

@@ -10,24 +10,47 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from dtypematrix.errors import Unavailable
-from dtypematrix_worker.runner.channel import Channel, Message
+from dtypematrix_worker.runner.channel import Channel
+from dtypematrix_worker.runner.protocol import (
+    Batch,
+    DeviceBroken,
+    Died,
+    EndSession,
+    Entered,
+    Hung,
+    Imported,
+    Job,
+    Message,
+    NotImported,
+    OpenDevice,
+    Opened,
+    Preload,
+    Raised,
+    Reply,
+    SessionEnded,
+    SessionStarted,
+    Stage,
+    StartSession,
+)
 
 _LAUNCH = Path(__file__).parents[1] / "runner" / "launch.py"
 # An import from a cold network disk, or the first use of a GPU, can take minutes.
 _START_SECONDS = 600
 _EXIT_SECONDS = 5
 
+_Wanted = TypeVar("_Wanted", bound=Reply)
+
 
 class ImportFailed(Unavailable):
-    def __init__(self, framework: str, python: str, failure: Message) -> None:
+    def __init__(self, framework: str, python: str, failure: NotImported) -> None:
         self.failure = failure
-        if failure["installed"]:
-            super().__init__(f"{framework} is installed in {python} but cannot be imported: {failure['error']}")
+        if failure.installed:
+            super().__init__(f"{framework} is installed in {python} but cannot be imported: {failure.error}")
         else:
             extra = f"pip install 'dtypematrix[{framework}]'"
             super().__init__(f"{python} has no {framework}. Install it ({extra}) or choose another --python.")
@@ -46,11 +69,14 @@ def _socket_pair() -> tuple[Channel, socket.socket]:
 class Host:
     """A process of the probed Python, with the framework imported. It starts when it is first needed."""
 
-    def __init__(self, python: str, framework: str, *, forks: bool, preload: Message | None = None) -> None:
-        self.python, self.framework, self.preload = python, framework, preload or {}
+    def __init__(self, python: str, framework: str, *, forks: bool, preload: Preload | None = None) -> None:
+        self.python = python
+        self.framework = framework
+        self.preload = preload or Preload()
         # macOS's system libraries do not survive a fork.
         self.forks = forks and sys.platform == "linux"
-        self.version, self.files = "", list[str]()
+        self.version = ""
+        self.files: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -74,18 +100,22 @@ class Host:
                     start_new_session=True,
                 )
                 theirs.close()
-                hello = self._control.receive(_START_SECONDS)
+                hello = self._control.receive(Message, _START_SECONDS)
             except (EOFError, OSError) as error:
                 self._stop()
-                cause = (_tail(log).splitlines() or [str(error) or "it ended without a word"])[-1]
+                last_line = _tail(log).rpartition("\n")[2]
+                cause = last_line or str(error) or "it ended without a word"
                 raise Unavailable(f"{self.python} could not start {self.framework}: {cause}") from None
-        if "error" in hello:
+        if isinstance(hello, NotImported):
             self._stop()
             raise ImportFailed(self.framework, self.python, hello)
-        self.version, self.files = hello["version"], hello["files"]
+        assert isinstance(hello, Imported)
+        self.version = hello.version
+        self.files = hello.files
 
     def _stop(self) -> int:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         self._control.close()
         if process is None:
             return -signal.SIGKILL
@@ -102,10 +132,10 @@ class Host:
             if self._process is None:
                 self._start()
             try:
-                self._control.send({"preload": self.preload})
+                self._control.send(StartSession(self.preload))
                 with socket.socket(fileno=os.dup(self._control.fileno())) as control:
                     socket.send_fds(control, [b"."], [connection.fileno(), log.fileno()])
-                return int(self._control.receive(_START_SECONDS)["pid"]) if self.forks else None
+                return self._control.receive(SessionStarted, _START_SECONDS).pid if self.forks else None
             except (EOFError, OSError):
                 self._stop()
                 raise Unavailable(f"{self.python} could not start a runner for {self.framework}.") from None
@@ -115,8 +145,8 @@ class Host:
         with self._lock:
             if self._process is not None and pid is not None:
                 with suppress(EOFError, OSError):
-                    self._control.send({"end": pid})
-                    return int(self._control.receive(_START_SECONDS)["exit"])
+                    self._control.send(EndSession(pid))
+                    return self._control.receive(SessionEnded, _START_SECONDS).status
                 self._stop()
                 return -signal.SIGKILL  # How the host died says nothing about the op.
             if self._process is not None and is_dying:
@@ -138,6 +168,14 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
+def _cause(failure: Reply) -> str:
+    if isinstance(failure, Raised | DeviceBroken):
+        return failure.error
+    if isinstance(failure, Died) and failure.log:
+        return failure.log
+    return "the process died or hung"
+
+
 @dataclass
 class _Session:
     channel: Channel
@@ -149,14 +187,20 @@ class _Session:
 class Runner:
     """Runs jobs in a session, one at a time, and starts another session when one is lost.
 
-    Every job gets a reply: the session's own, or `died` (with the exit status) or `hung` (with the seconds).
+    Every job gets a reply: the session's own, or else `Died` or `Hung`.
     """
 
     host: Host
     # The job that each new session does first.
-    opening: Message | None = None
-    opened: Message = field(default_factory=dict)
+    opening: OpenDevice | None = None
+    _opened: Opened | None = None
     _session: _Session | None = None
+
+    @property
+    def opened(self) -> Opened:
+        """The device, as the latest session found it."""
+        assert self._opened is not None, "no session has opened a device"
+        return self._opened
 
     def start(self) -> None:
         if self._session is not None:
@@ -171,49 +215,51 @@ class Runner:
             log.close()
             raise
         if self.opening is not None:
-            self.opened = self.ask(self.opening, "open the device")
+            self._opened = self.ask(self.opening, Opened, "open the device")
 
-    def ask(self, job: Message, purpose: str) -> Message:
+    def ask(self, job: Job, wanted: type[_Wanted], purpose: str) -> _Wanted:
         """Run a job without which the probe cannot go on."""
         (reply,) = self.run([job], _START_SECONDS)
-        if {"error", "died", "hung"} & reply.keys():
-            self.stop()
-            cause = reply.get("error") or reply.get("log") or "the process died or hung"
-            raise Unavailable(f"{self.host.framework} could not {purpose}: {cause}")
-        return reply
+        if isinstance(reply, wanted):
+            return reply
+        self.stop()
+        raise Unavailable(f"{self.host.framework} could not {purpose}: {_cause(reply)}")
 
-    def run(self, jobs: Sequence[Message], timeout: float, *, trace: bool = False) -> list[Message]:
-        """Replies for the jobs up to and including the first that cost the session, if one does.
+    def run(self, jobs: Sequence[Job], timeout: float, *, trace: bool = False) -> list[Reply]:
+        """Return a reply for each job, but stop after one that costs the session.
 
         With `trace`, a lost job's reply also gives the stage that it had reached.
         """
         self.start()
         assert self._session is not None
-        channel, replies = self._session.channel, list[Message]()
-        stage = "setup"
+        channel = self._session.channel
+        replies: list[Reply] = []
+        first_stage: Stage | None = "setup" if trace else None
+        stage = first_stage
         try:
-            channel.send({"jobs": jobs, "timeout": timeout, "trace": trace})
+            channel.send(Batch(list(jobs), timeout, trace))
             while len(replies) < len(jobs):
-                reply = channel.receive(timeout)
-                if "entered" in reply:
-                    stage = reply["entered"]
+                message = channel.receive(Message, timeout)
+                if isinstance(message, Entered):
+                    stage = message.stage
                     continue
-                replies.append(reply)
-                stage = "setup"
-                if reply.get("dead"):
+                assert isinstance(message, Reply)
+                replies.append(message)
+                stage = first_stage
+                if isinstance(message, DeviceBroken):
                     self.stop()
                     break
-            return replies
         except TimeoutError:
             self.stop()
-            loss: Message = {"hung": timeout}
+            replies.append(Hung(stage))
         except (EOFError, OSError):
-            loss = {"log": _tail(self._session.log)}
-            loss["died"] = self.stop(is_dying=True)
-        return [*replies, {**loss, "stage": stage if trace else None}]
+            log = _tail(self._session.log)
+            replies.append(Died(stage, self.stop(is_dying=True), log))
+        return replies
 
     def stop(self, *, is_dying: bool = False) -> int:
-        session, self._session = self._session, None
+        session = self._session
+        self._session = None
         if session is None:
             return 0
         status = self.host.end(session.pid, is_dying=is_dying)

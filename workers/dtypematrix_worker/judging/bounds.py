@@ -52,8 +52,11 @@ class Arithmetic:
 
     def accumulation(self, terms: int) -> float:
         """A sum's error, relative to the sum of its terms' magnitudes."""
-        # The worst case for a narrow sum, n roundings all one way, would accept anything; errors add like noise.
-        return terms * self.working_eps + self.narrow_sums * math.sqrt(terms) * self._steps_in.eps / 2
+        error = terms * self.working_eps
+        if self.narrow_sums:
+            # The worst case, n roundings all one way, would accept anything. Real errors add up like noise.
+            error += math.sqrt(terms) * self._steps_in.eps / 2
+        return error
 
     def given(self, values: Any) -> "Bounded":
         """An input or constant, which is exact unless it has to be rounded to the format first."""
@@ -64,7 +67,8 @@ class Arithmetic:
         return Bounded(value, np.where(is_exact, 0, np.abs(value) * self.unit), self)
 
     def rounded(self, value: Array, error: Array) -> "Bounded":
-        fmt, size = self._steps_in, np.abs(value)
+        fmt = self._steps_in
+        size = np.abs(value)
         steps = _COMPLEX_STEPS if value.dtype.kind == "c" else 1
         error = error + steps * ((size + error) * self.unit + max(fmt.smallest / 2, math.ulp(0)))
         if fmt.bits <= 8:
@@ -138,7 +142,8 @@ class Bounded(NDArrayOperatorsMixin):
         value = np.asarray(ufunc(*(each.value for each in operands)))
         if value.dtype == bool:
             return value
-        if ufunc in _EXACT_UFUNCS and not (ufunc is np.absolute and operands[0].value.dtype.kind == "c"):
+        is_a_modulus = ufunc is np.absolute and operands[0].value.dtype.kind == "c"
+        if ufunc in _EXACT_UFUNCS and not is_a_modulus:
             return Bounded(value, sum(each.error for each in operands) + np.zeros(value.shape), arithmetic)
         if len(operands) == 1:
             return _function_of_one(ufunc, value, *operands)
@@ -160,12 +165,17 @@ def _function_of_one(ufunc: np.ufunc, value: Array, x: Bounded) -> Bounded:
     result = arithmetic.rounded(value, carried + own * arithmetic.working_eps * size)
     if ufunc is not np.sqrt or value.dtype.kind == "c":
         return result
-    is_perfect_square = (np.frexp(value)[0] * 2**12 % 1 == 0) & (value * value == x.value)
+    # A root of at most 12 bits is squared without rounding, so the comparison can be trusted.
+    is_short = np.frexp(value)[0] * 2**12 % 1 == 0
+    is_perfect_square = is_short & (value * value == x.value)
     return _exact_where(is_perfect_square & (x.error == 0), result)
 
 
 def _function_of_two(ufunc: np.ufunc, value: Array, x: Bounded, y: Bounded) -> Bounded:
-    arithmetic, size, x_size, y_size = x.arithmetic, np.abs(value), np.abs(x.value), np.abs(y.value)
+    arithmetic = x.arithmetic
+    size = np.abs(value)
+    x_size = np.abs(x.value)
+    y_size = np.abs(y.value)
     if ufunc in (np.add, np.subtract):
         return arithmetic.rounded(value, x.error + y.error)
     if ufunc is np.multiply:
@@ -176,7 +186,10 @@ def _function_of_two(ufunc: np.ufunc, value: Array, x: Bounded, y: Bounded) -> B
     if ufunc is np.divide:
         carried = (x.error + size * y.error) / np.maximum(y_size - y.error, 0)
         result = arithmetic.rounded(value, carried + _DIVISION_ERROR * arithmetic.working_eps * size)
-        return _exact_where((np.frexp(y_size)[0] == 0.5) & (carried == 0) & (value.dtype.kind != "c"), result)
+        if value.dtype.kind == "c":
+            return result
+        is_by_a_power_of_two = np.frexp(y_size)[0] == 0.5
+        return _exact_where(is_by_a_power_of_two & (carried == 0), result)
     if ufunc is np.power:
         # Computed as exp(y * log(x)), it magnifies the rounding of that product.
         log_size = np.nan_to_num(np.abs(np.log(x.value if value.dtype.kind == "c" else x_size)), posinf=0)

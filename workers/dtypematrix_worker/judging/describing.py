@@ -28,7 +28,9 @@ def _tensor(tensor: Tensor) -> str:
         layout += f", axes stored in the order {list(tensor.order)}"
     if values.size > 1 and _same_throughout(values):
         return f"all {number(values.flat[0])} ({layout})"
-    shown = [number(each) for each in values.flat[:_VALUES_SHOWN]] + ["..."] * (values.size > _VALUES_SHOWN)
+    shown = [number(each) for each in values.flat[:_VALUES_SHOWN]]
+    if values.size > _VALUES_SHOWN:
+        shown.append("...")
     return f"[{', '.join(shown)}] ({layout})"
 
 
@@ -37,7 +39,8 @@ def inputs(case: Case, row: int | None = None) -> str:
     place = ""
     if row is not None and case.rowwise and case.row_count > 1:
         # A kernel may take another path for this row alone.
-        case, place = case.rows(slice(row, row + 1)), f"; row {row} of {case.row_count}"
+        place = f"; row {row} of {case.row_count}"
+        case = case.rows(slice(row, row + 1))
     shown = (f"{name}={_tensor(arg) if isinstance(arg, Tensor) else repr(arg)}" for name, arg in case.args.items())
     return ", ".join(shown) + place
 

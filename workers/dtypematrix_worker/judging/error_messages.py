@@ -6,8 +6,10 @@ from functools import lru_cache
 
 from dtypematrix.errors import BadName
 from dtypematrix.names.ops import core_op
-from dtypematrix.refusals import NO_KERNEL, NO_SUCH_DTYPE, any_of
-from dtypematrix_worker.runner.channel import Message
+from dtypematrix.refusals import NO_KERNEL_OR_OP, NO_SUCH_DTYPE, any_of, missing_kernel
+from dtypematrix_worker.runner.protocol import (
+    Raised,
+)
 
 _KEPT_LENGTH = 400
 
@@ -22,10 +24,8 @@ _HOST_FAULT = any_of(
     r"InvalidCxxCompiler|No working C\+\+ compiler|working triton installation|Failed to find C compiler",
 )
 _HOST_FAULT_TYPES = {"MemoryError", "OutOfMemoryError", "ImportError", "SystemExit"}
-_NO_KERNEL_OR_OP = any_of(NO_KERNEL.pattern, r"module '(torch|jax|paddle)[\w.]*' has no attribute")
 # About a value that we passed. A control in a float dtype would accept it, and so make it look like a refusal.
 _BAD_VALUE = any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
-_KERNEL_NAME = re.compile(r"\"(\w+)\" not implemented for|Could not run 'aten::([\w.]+)'|of kernel `(\w+)`")
 
 _PATH = re.compile(r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+")
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
@@ -49,21 +49,26 @@ def is_host_fault(text: str) -> bool:
     return bool(_HOST_FAULT.search(text))
 
 
-def cause_of(reply: Message) -> Cause:
-    message = reply["error"]
-    if _HOST_FAULT_TYPES & set(reply["types"]) or is_host_fault(message):
+def cause_of(reply: Raised) -> Cause:
+    message = reply.error
+    if _HOST_FAULT_TYPES & set(reply.types) or is_host_fault(message):
         return Cause.HOST
     if _BAD_VALUE.search(message):
         return Cause.INPUT
     # While we build inputs or read outputs, a missing kernel is not the op's.
-    if (_NO_KERNEL_OR_OP if reply["stage"] == "call" else NO_SUCH_DTYPE).search(message):
+    refusal = NO_KERNEL_OR_OP if reply.stage == "call" else NO_SUCH_DTYPE
+    if refusal.search(message):
         return Cause.REFUSAL
     return Cause.UNCLEAR
 
 
 def without_paths(text: str) -> str:
-    urls = re.split(r"(\w+://\S+)", text)
-    return "".join(part if i % 2 and "file:" not in part else _PATH.sub("<path>", part) for i, part in enumerate(urls))
+    """Links are kept, unless they are to files."""
+    kept = []
+    for position, part in enumerate(re.split(r"(\w+://\S+)", text)):
+        is_a_link = position % 2 == 1 and "file:" not in part
+        kept.append(part if is_a_link else _PATH.sub("<path>", part))
+    return "".join(kept)
 
 
 @lru_cache(maxsize=4096)
@@ -78,10 +83,11 @@ def tidy(message: str) -> str:
 @lru_cache(maxsize=4096)
 def blocker(message: str, op: str) -> str | None:
     """The other op whose kernel the message says is missing."""
-    if found := _KERNEL_NAME.search(message):
-        try:
-            other = core_op(found[found.lastindex or 0])
-        except BadName:
-            return None
-        return other if other != op else None
-    return None
+    kernel = missing_kernel(message)
+    if kernel is None:
+        return None
+    try:
+        other = core_op(kernel)
+    except BadName:
+        return None
+    return other if other != op else None

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix_worker.judging.bounds import Arithmetic, Bounded, plain
 from dtypematrix_worker.records.inputs import Domain, moderate
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FLOAT64, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
 
@@ -34,6 +35,10 @@ class Trial:
     mode: Mode
 
     @property
+    def checks_gradients(self) -> bool:
+        return MODE_RULES[self.mode].checks_gradients
+
+    @property
     def call(self) -> str:
         return (self.case.calls or self.op.calls)[self.framework]
 
@@ -47,7 +52,7 @@ class Trial:
 
     @property
     def output_dtypes(self) -> list[Collection[str]]:
-        if self.mode == "backward":
+        if self.checks_gradients:
             return [(self.case.args[name].format.name,) for name in self.differentiated]
         return [self.result_dtypes]
 
@@ -55,9 +60,9 @@ class Trial:
         return replace(self, case=self.case.rows(chosen))
 
     def expected(self, out: Format, alter: Callable[[Tensor], Array] = lambda each: each.values) -> list[Expected]:
-        """One for each output, given the format in which they came."""
+        """One for each output, given the format in which they came. `alter` may replace the inputs' values."""
         with np.errstate(all="ignore"):
-            if self.mode == "backward":
+            if self.checks_gradients:
                 return self._gradients(out, alter)
             return [self._forward(out, alter)]
 
@@ -82,7 +87,7 @@ class Trial:
     def _gradients(self, out: Format, alter: Callable[[Tensor], Array]) -> list[Expected]:
         gradient = self.case.gradient or self.op.gradient
         assert gradient is not None
-        arithmetic = Arithmetic(FLOAT64 if out.is_integral else out, True, narrow_sums=not self.case.edge)
+        arithmetic = Arithmetic(FLOAT64 if out.is_integral else out, stepwise=True, narrow_sums=not self.case.edge)
         arguments = self._arguments(alter, arithmetic)
         # References leave conjugation out, and the frameworks' adapters follow PyTorch in applying it.
         by_name = gradient(**{**arguments, "grad": np.conjugate(arguments["grad"])})
@@ -112,4 +117,4 @@ def trials_of(op: Op, fmt: Format, framework: str, mode: Mode) -> list[Trial]:
         for case in op.cases(fmt)
         if mode in case.modes and framework in (case.calls or op.calls)
     ]
-    return [trial.with_upstream_gradient() for trial in trials] if mode == "backward" else trials
+    return [trial.with_upstream_gradient() for trial in trials] if MODE_RULES[mode].checks_gradients else trials

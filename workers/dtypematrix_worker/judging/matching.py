@@ -11,21 +11,24 @@ from dtypematrix_worker.records.op import Case
 
 def accepted_range(expected: Expected, fmt: Format) -> tuple[Array, Array]:
     """The lowest and highest right value of each element of a real output."""
-    value, error = expected.value, expected.error
+    value = expected.value
+    error = expected.error
     if not fmt.is_integral and fmt.precision == 1:
         # With no significand bit there is no even neighbour, so a tie may go either way.
         error = np.abs(value) * FLOAT32.eps + (0 if error is None else error)
     if error is None or fmt.is_integral:
         nearest = fmt.round(value)
         return nearest, nearest
-    error = np.where(np.isfinite(value), np.where(np.isnan(error), np.inf, error), 0)
+    error = np.where(np.isnan(error), np.inf, error)
+    error = np.where(np.isfinite(value), error, 0)
     low, high = fmt.round(np.stack([value - error, value + error]))
     return np.asarray(low), np.asarray(high)
 
 
 def unchecked(expected: Expected, fmt: Format) -> Array:
     """Where any value is right, because the op or the format defines none."""
-    free, value = expected.free, expected.value
+    free = expected.free
+    value = expected.value
     if fmt.is_integral:
         return free
     if fmt.kind == "complex":
@@ -35,6 +38,26 @@ def unchecked(expected: Expected, fmt: Format) -> Array:
     return free if fmt.signed else free | (value < fmt.min)
 
 
+def _overflows_acceptably(value: Array, low: Array, high: Array, observed: Array, fmt: Format, case: Case) -> Array:
+    """Where the right value is out of range, and the output is one of the other usual answers to that."""
+    is_narrow = fmt.bits <= 8
+    # Such a case is there to record what the device does, so it accepts every usual answer.
+    records_overflow = case.trait == "overflow"
+    if not is_narrow and not records_overflow:
+        return np.zeros(observed.shape, bool)
+    is_above = high == np.inf
+    is_below = low == -np.inf
+
+    saturates = (is_above & (observed == fmt.max)) | (is_below & (observed == -fmt.max))
+    infinity_may_saturate = not fmt.has_inf or (is_narrow and records_overflow)
+    if not infinity_may_saturate:
+        saturates = saturates & np.isfinite(value)
+    if fmt.has_inf and not records_overflow:
+        return np.asarray(saturates)
+    becomes_nan = (is_above | is_below) & np.isnan(observed)
+    return np.asarray(saturates | becomes_nan)
+
+
 def _real_matches(expected: Expected, observed: Array, fmt: Format, case: Case) -> Array:
     low, high = accepted_range(expected, fmt)
     right: Array = (low <= observed) & (observed <= high)
@@ -42,16 +65,13 @@ def _real_matches(expected: Expected, observed: Array, fmt: Format, case: Case) 
         return right
     value = expected.value
     if case.signed_zeros and fmt.has_negative_zero:
-        right = right & ((value != 0) | (np.signbit(value) == np.signbit(observed)))
-    right = right | (np.isnan(value) & np.isnan(observed))
-    if fmt.bits <= 8 or case.trait == "overflow":
-        may_saturate = np.isfinite(value) | (not fmt.has_inf) | (fmt.bits <= 8 and case.trait == "overflow")
-        above, below = high == np.inf, low == -np.inf
-        right = right | (may_saturate & ((above & (observed == fmt.max)) | (below & (observed == -fmt.max))))
-        if not fmt.has_inf or case.trait == "overflow":
-            right = right | ((above | below) & np.isnan(observed))
+        is_the_wrong_zero = (value == 0) & (np.signbit(value) != np.signbit(observed))
+        right = right & ~is_the_wrong_zero
+    both_are_nan = np.isnan(value) & np.isnan(observed)
+    right = right | both_are_nan | _overflows_acceptably(value, low, high, observed, fmt, case)
     if expected.error is not None:
-        right = right | (np.isfinite(value) & ~np.isfinite(expected.error))
+        has_no_bound = np.isfinite(value) & ~np.isfinite(expected.error)
+        right = right | has_no_bound
     return right
 
 
@@ -59,7 +79,8 @@ def matches(expected: Expected, observed: Array, fmt: Format, case: Case) -> Arr
     with np.errstate(all="ignore"):
         if fmt.kind == "complex":
             real = _real_matches(replace(expected, value=expected.value.real), observed.real, fmt.part, case)
-            right = real & _real_matches(replace(expected, value=expected.value.imag), observed.imag, fmt.part, case)
+            imag = _real_matches(replace(expected, value=expected.value.imag), observed.imag, fmt.part, case)
+            right = real & imag
         else:
             right = _real_matches(expected, observed, fmt, case)
         return np.asarray(right | unchecked(expected, fmt))
@@ -71,13 +92,17 @@ def proves_little(expected: Expected, observed: Array, fmt: Format, case: Case) 
         return False
     free = unchecked(expected, fmt)
     if free.all():
-        return bool(case.tensors)  # To make zeros in a format without one is to make the shape and the dtype.
+        # An op without inputs, such as zeros in a format that has no zero, is right if its shape and dtype are.
+        return bool(case.tensors)
     if expected.error is None or fmt.is_integral:
         return False
     with np.errstate(all="ignore"):
         checked = ~free & np.isfinite(expected.value)
         largest = np.abs(expected.value[checked]).max(initial=0)
-        if not largest or np.mean(expected.error[checked] <= largest / 2) >= 0.5:
+        if not largest:
+            return False
+        is_tight = expected.error[checked] <= largest / 2
+        if is_tight.mean() >= 0.5:
             return False
         within_an_ulp = replace(expected, error=np.full(observed.shape, largest * fmt.eps / 2))
     return not matches(within_an_ulp, observed, fmt, case).all()

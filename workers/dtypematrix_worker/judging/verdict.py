@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix.report import CaseResult, Result
 from dtypematrix.statuses import Status
 from dtypematrix_worker.judging.error_messages import blocker
-from dtypematrix_worker.judging.judge import Finding
-
-_FAULTS = ("crash", "incorrect")
+from dtypematrix_worker.judging.finding import FAULTS, KEPT, Finding
 
 
 @dataclass(frozen=True)
@@ -47,10 +45,11 @@ def _with_status(outcomes: Iterable[Outcome], *statuses: Status) -> list[Outcome
 
 def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
     counted = [each for each in ordinary if not each.finding.dropped]
-    for fault in _FAULTS:
-        if faulty := _with_status(counted, fault):  # type: ignore[arg-type]
-            return faulty[0].finding.status, f"{faulty[0].name}: {faulty[0].finding.reason}"
-    refused, unsure = _with_status(counted, "unsupported"), _with_status(counted, "unknown")
+    for fault in FAULTS:
+        if faulty := _with_status(counted, fault):
+            return fault, f"{faulty[0].name}: {faulty[0].finding.reason}"
+    refused = _with_status(counted, "unsupported")
+    unsure = _with_status(counted, "unknown")
     right = _with_status(counted, "supported", "fallback")
     if refused and len(refused) == len(counted):
         return "unsupported", refused[0].finding.reason
@@ -58,25 +57,35 @@ def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
         return "partial", f"refused: {', '.join(each.name for each in refused)}. {refused[0].finding.reason}"
     if elsewhere := _with_status(counted, "fallback"):
         return "fallback", elsewhere[0].finding.reason
-    if unsure or not counted:
-        return "unknown", next((each.finding.reason for each in unsure or ordinary), "no case applies")
+    if unsure:
+        return "unknown", unsure[0].finding.reason
+    if not ordinary:
+        return "unknown", "no case applies"
+    if not counted:
+        return "unknown", ordinary[0].finding.reason
     return "supported", None
+
+
+def _traits(outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """The first value of each trait, except that one flushed subnormal outweighs any that were kept."""
+    traits: dict[str, str] = {}
+    for outcome in outcomes:
+        for name, value in outcome.finding.traits.items():
+            if name not in traits or traits[name] == KEPT:
+                traits[name] = value
+    return traits
 
 
 def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> Result:
     ordinary = [each for each in outcomes if not each.edge]
     status, reason = _status(ordinary)
     refused = _with_status(ordinary, "unsupported") if status in ("unsupported", "partial") else []
-    traits: dict[str, str] = {}
-    for name, value in (trait for each in outcomes for trait in each.finding.traits.items()):
-        if traits.get(name, "kept") == "kept":  # One flushed subnormal settles it.
-            traits[name] = value
     return cell.result(
         status,
         reason,
         blocked_by=blocker(refused[0].finding.reason or "", cell.op) if refused else None,
         reference=reference if _with_status(ordinary, "supported", "fallback", "incorrect") else None,
-        traits=traits,
+        traits=_traits(outcomes),
         cases=[each.listed(in_full=not each.edge) for each in outcomes],
-        caveats=[each.listed(in_full=True) for each in outcomes if each.edge and each.finding.status in _FAULTS],
+        caveats=[each.listed(in_full=True) for each in outcomes if each.edge and each.finding.is_a_fault],
     )

@@ -1,11 +1,16 @@
 """Shorthand for calls that read the same in every framework."""
 
 from dtypematrix_worker.records.op import Calls
+from dtypematrix_worker.runner.frameworks import ADAPTERS
 
-_MODULES = {"torch": "torch", "jax": "jnp", "paddle": "paddle"}
 
+def named(arguments: str, name: str, **other_names: str | None) -> Calls:
+    """Call the top-level function `name` in every framework.
 
-def named(arguments: str, name: str, **others: str | None) -> Calls:
-    """A top-level function, under PyTorch's name unless a framework's is given. None means that it has none."""
-    names = {framework: others.get(framework, name) for framework in _MODULES}
-    return {framework: f"{_MODULES[framework]}.{each}({arguments})" for framework, each in names.items() if each}
+    `jax="equal"` gives the function another name in JAX, and `jax=None` says that JAX lacks it.
+    """
+    calls = {}
+    for framework, adapter in ADAPTERS.items():
+        if function := other_names.get(framework, name):
+            calls[framework] = f"{adapter.functions}.{function}({arguments})"
+    return calls

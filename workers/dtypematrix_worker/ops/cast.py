@@ -10,9 +10,18 @@ import numpy as np
 
 from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.records.elementwise_cases import MATRIX
-from dtypematrix_worker.records.inputs import LENGTH, moderate, scattered, special_values, tensor
+from dtypematrix_worker.records.inputs import (
+    LENGTH,
+    NON_FINITE,
+    SUBNORMALS,
+    moderate,
+    scattered,
+    special_values,
+    tensor,
+)
+from dtypematrix_worker.records.modes import ALL_MODES, NOT_BACKWARD, ONLY_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, FLOAT64, FORMATS, Array, Format
-from dtypematrix_worker.records.op import ALL_MODES, NOT_BACKWARD, Case, Op, Tensor, always
+from dtypematrix_worker.records.op import Case, Op, Tensor, always
 
 _CALLS = {"torch": "x.to(dtype)", "jax": "x.astype(dtype)", "paddle": "paddle.cast(x, dtype)"}
 _ROUND_TRIP = {
@@ -27,7 +36,9 @@ def converted(x: Array, dtype: Format) -> Array:
     """The value that a conversion should round. Floats become integers by dropping the fraction."""
     if dtype.kind in ("bool", "complex"):
         return x
-    return np.trunc(x.real) if dtype.kind == "int" and x.dtype.kind in "fc" else x.real
+    if dtype.kind == "int" and x.dtype.kind in "fc":
+        return np.asarray(np.trunc(x.real))
+    return x.real
 
 
 def conversion_gradient(grad: Bounded, x: Bounded, dtype: Format | None = None) -> dict[str, Any]:
@@ -47,8 +58,9 @@ def _finite(fmt: Format) -> Array:
         return np.asarray(fmt.every_value[np.isfinite(fmt.every_value)])
     if fmt.kind == "complex":
         return scattered(fmt.part, _SAMPLES) + 1j * scattered(fmt.part, _SAMPLES, seed=1)
+    values = scattered(fmt, _SAMPLES)
     # A wider integer would be rounded on its way to the reference's float64.
-    return np.asarray((values := scattered(fmt, _SAMPLES))[np.abs(values.astype(float)) < 2**53])
+    return np.asarray(values[np.abs(values.astype(float)) < 2**53])
 
 
 @cache
@@ -88,7 +100,7 @@ def _ordinary(fmt: Format) -> Iterator[Case]:
     yield Case(
         "from float32",
         {"x": tensor(FLOAT32, moderate(fmt, (LENGTH,)).values.real), "dtype": fmt},
-        modes=[] if fmt.is_integral else ["backward"],
+        modes=[] if fmt.is_integral else ONLY_BACKWARD,
     )
 
 
@@ -96,11 +108,11 @@ def _float_edges(fmt: Format) -> Iterator[Case]:
     source = FLOAT32 if fmt.bits < 32 else FLOAT64
     both_signs = np.array([1, -1] if fmt.signed else [1])[:, None]
     specials = special_values(fmt)
-    if "non-finite" in specials:
-        yield _case("non-finite to float32", fmt, specials["non-finite"], FLOAT32, edge=True)
-    yield _case("non-finite", source, [np.nan, np.inf, -np.inf], fmt, edge=True, trait="overflow")
-    if "subnormals" in specials:
-        yield _case("subnormals", source, specials["subnormals"], fmt, edge=True, trait="subnormals")
+    if NON_FINITE in specials:
+        yield _case("non-finite to float32", fmt, specials[NON_FINITE], FLOAT32, edge=True)
+    yield _case(NON_FINITE, source, [np.nan, np.inf, -np.inf], fmt, edge=True, trait="overflow")
+    if SUBNORMALS in specials:
+        yield _case(SUBNORMALS, source, specials[SUBNORMALS], fmt, edge=True, trait="subnormals")
     if fmt is FLOAT64:
         return
     top_step = 2.0 ** math.floor(math.log2(fmt.max)) * fmt.eps

@@ -8,10 +8,29 @@ import numpy as np
 
 from dtypematrix_worker.judging.bounds import Bounded, masked, plain
 from dtypematrix_worker.ops.calls import named
-from dtypematrix_worker.records.elementwise_cases import MATRIX, binary, edge_cases, unary
-from dtypematrix_worker.records.inputs import LENGTH, Domain, moderate, repeated, scalar, tensor
+from dtypematrix_worker.records.elementwise_cases import (
+    BROADCAST_ROW,
+    EVERY_INPUT,
+    EVERY_PAIR,
+    MANY_VALUES,
+    MATRIX,
+    PYTHON_SCALAR,
+    binary,
+    edge_cases,
+    unary,
+)
+from dtypematrix_worker.records.inputs import (
+    LENGTH,
+    SIGNED_ZEROS,
+    Domain,
+    moderate,
+    repeated,
+    scalar,
+    tensor,
+)
+from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, Array, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor, floating_dtype, same_dtype
+from dtypematrix_worker.records.op import Case, Op, Tensor, floating_dtype, same_dtype
 
 Cases = Callable[[Format], Iterator[Case]]
 
@@ -20,7 +39,13 @@ _POSITIVE = Domain(signed=False, nonzero=True)
 
 
 def _inexact_if_complex(cases: Cases) -> Cases:
-    return lambda fmt: (replace(c, accuracy="stepwise") if fmt.kind == "complex" else c for c in cases(fmt))
+    """On complex numbers the op takes several steps, each of which may round."""
+
+    def loosened(fmt: Format) -> Iterator[Case]:
+        for case in cases(fmt):
+            yield replace(case, accuracy="stepwise") if fmt.kind == "complex" else case
+
+    return loosened
 
 
 def _rounded_correctly_at_the_edge(cases: Cases) -> Cases:
@@ -29,9 +54,9 @@ def _rounded_correctly_at_the_edge(cases: Cases) -> Cases:
     def with_exact_case(fmt: Format) -> Iterator[Case]:
         for case in _inexact_if_complex(cases)(fmt):
             yield case
-            if fmt.kind == "float" and case.name in ("many values", "every input", "every pair"):
+            if fmt.kind == "float" and case.name in (MANY_VALUES, EVERY_INPUT, EVERY_PAIR):
                 yield replace(case, name="correct rounding", accuracy="exact")
-            if fmt.kind == "float" and case.name == "broadcast row":
+            if fmt.kind == "float" and case.name == BROADCAST_ROW:
                 name = "correct rounding, broadcast"
                 yield replace(case, name=name, edge=True, accuracy="exact", modes=NOT_BACKWARD)
 
@@ -56,20 +81,25 @@ def _remainder(ufunc: np.ufunc) -> Callable[..., Any]:
     return reference
 
 
-def _integer_quotient(fmt: Format, remainder: np.ufunc) -> Callable[..., Any]:
+def _integer_quotient(fmt: Format, truncates: bool) -> Callable[..., Any]:
     def quotient(x: Array, y: Array) -> Any:
         divisor = _without_minus_one(x, y)
-        rounds_up = (remainder is np.fmod) & (np.fmod(x, divisor) != 0) & ((x < 0) != (y < 0))
-        exact = np.where(divisor != y, -x, x // divisor + rounds_up.astype(x.dtype))
-        return np.ma.masked_where((x == fmt.min) & (divisor != y), exact)
+        exact = x // divisor
+        if truncates:
+            is_a_negative_fraction = (np.fmod(x, divisor) != 0) & ((x < 0) != (y < 0))
+            exact = exact + is_a_negative_fraction.astype(x.dtype)
+        is_by_minus_one = divisor != y
+        overflows = is_by_minus_one & (x == fmt.min)
+        return np.ma.masked_where(overflows, np.where(is_by_minus_one, -x, exact))
 
     return quotient
 
 
 _DIV = named("x, y", "div", jax="divide", paddle="divide")
+# Each with whether it rounds towards zero, and its calls.
 _INTEGER_DIVISIONS = {
-    "truncating": (np.fmod, {"torch": "torch.div(x, y, rounding_mode='trunc')", "jax": "jax.lax.div(x, y)"}),
-    "flooring": (np.remainder, {"torch": "torch.div(x, y, rounding_mode='floor')", "jax": "x // y"}),
+    "truncating": (True, {"torch": "torch.div(x, y, rounding_mode='trunc')", "jax": "jax.lax.div(x, y)"}),
+    "flooring": (False, {"torch": "torch.div(x, y, rounding_mode='floor')", "jax": "x // y"}),
 }
 
 
@@ -77,11 +107,11 @@ def _div_cases(fmt: Format) -> Iterator[Case]:
     forms = binary(y=_DIVISOR, scalar={**_DIV, "paddle": "x / y"}, signed_zeros=True, promotes=True)
     for case in forms(fmt):
         # Kernels multiply by a scalar's reciprocal, which is exact only for a power of two.
-        is_scalar = case.name == "Python scalar" and not fmt.is_integral
+        is_scalar = case.name == PYTHON_SCALAR and not fmt.is_integral
         yield replace(case, args={**case.args, "y": 2.0}) if is_scalar else case
     if fmt.kind == "int":
-        for name, (remainder, calls) in _INTEGER_DIVISIONS.items():
-            reference = _integer_quotient(fmt, remainder)
+        for name, (truncates, calls) in _INTEGER_DIVISIONS.items():
+            reference = _integer_quotient(fmt, truncates)
             for case in edge_cases(fmt, "xy", _nonzero_divisor):
                 if case.rowwise:
                     case = replace(case, name=f"{name}, {case.name}", modes=NOT_BACKWARD)
@@ -119,7 +149,7 @@ def _remainder_gradient(whole: Callable[[Array], Array]) -> Callable[..., dict[s
 def _choice(name: str, ufunc: np.ufunc) -> Op:
     def cases(fmt: Format) -> Iterator[Case]:
         # Either zero is the larger of 0 and -0, but a kernel should not change its mind along the way.
-        return (replace(c, uniform=c.name == "signed zeros") for c in binary(promotes=True)(fmt))
+        return (replace(c, uniform=c.name == SIGNED_ZEROS) for c in binary(promotes=True)(fmt))
 
     def gradient(grad: Bounded, x: Bounded, y: Bounded) -> dict[str, Any]:
         grad = masked(grad, x.value != y.value, np.nan)
@@ -137,7 +167,8 @@ def _next_after(x: Array, y: Array) -> Callable[[Format], Array]:
         rung = np.searchsorted(ladder, x) + np.where(y > x, 1, -1)
         neighbour = ladder[np.clip(rung, 0, len(ladder) - 1)]
         neighbour = np.where(neighbour == 0, np.copysign(0.0, x), neighbour)
-        return np.where(np.isnan(x) | np.isnan(y), np.nan, np.where(x == y, y, neighbour))
+        neighbour = np.where(x == y, y, neighbour)
+        return np.where(np.isnan(x) | np.isnan(y), np.nan, neighbour)
 
     return in_format
 
@@ -171,8 +202,9 @@ def _scale_cases(fmt: Format) -> Iterator[Case]:
         yield from (replace(case, args={**plain_scale, **case.args}) for case in edge_cases(fmt, "x"))
 
 
-def _arithmetic(name: str, elsewhere: str, operator: str, ufunc: np.ufunc, gradient: Any) -> Op:
-    calls = named("x, y", name, jax=elsewhere, paddle=elsewhere)
+def _arithmetic(name: str, operator: str, ufunc: np.ufunc, gradient: Any) -> Op:
+    # JAX and Paddle use NumPy's names.
+    calls = named("x, y", name, jax=ufunc.__name__, paddle=ufunc.__name__)
     cases = binary(scalar={**calls, "paddle": f"x {operator} y"}, signed_zeros=True, promotes=True)
     return Op(
         name,
@@ -187,9 +219,9 @@ _FMOD = named("x, y", "fmod", paddle=None)
 _REMAINDER = named("x, y", "remainder")
 
 OPS = [
-    _arithmetic("add", "add", "+", np.add, lambda grad, x, y: {"x": grad, "y": grad}),
-    _arithmetic("sub", "subtract", "-", np.subtract, lambda grad, x, y: {"x": grad, "y": -grad}),
-    _arithmetic("mul", "multiply", "*", np.multiply, lambda grad, x, y: {"x": grad * y, "y": grad * x}),
+    _arithmetic("add", "+", np.add, lambda grad, x, y: {"x": grad, "y": grad}),
+    _arithmetic("sub", "-", np.subtract, lambda grad, x, y: {"x": grad, "y": -grad}),
+    _arithmetic("mul", "*", np.multiply, lambda grad, x, y: {"x": grad * y, "y": grad * x}),
     Op(
         "div",
         calls=_DIV,

@@ -10,8 +10,9 @@ from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.elementwise_cases import MATRIX
 from dtypematrix_worker.records.inputs import LENGTH, long_addend, moderate, scalar, special_values, tensor
+from dtypematrix_worker.records.modes import NOT_BACKWARD, ONLY_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, INT64, Array, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor
+from dtypematrix_worker.records.op import Case, Op, Tensor
 
 _REPEATS = 3000
 
@@ -27,12 +28,14 @@ def _special(args: dict[str, Any]) -> Case:
 
 
 def _zeros_cases(fmt: Format) -> Iterator[Case]:
-    for name, shape in {"vector": [LENGTH], "matrix": list(MATRIX), "0-dim": [], "empty": [0]}.items():
-        yield Case(name, {"shape": shape, "dtype": fmt}, edge=name == "empty", signed_zeros=True)
+    for name, shape in {"vector": [LENGTH], "matrix": list(MATRIX), "0-dim": []}.items():
+        yield Case(name, {"shape": shape, "dtype": fmt}, signed_zeros=True)
+    yield Case("empty", {"shape": [0], "dtype": fmt}, edge=True, signed_zeros=True)
 
 
 def _full_like_cases(fmt: Format) -> Iterator[Case]:
-    vector, value = moderate(fmt, (LENGTH,)), scalar(fmt)
+    vector = moderate(fmt, (LENGTH,))
+    value = scalar(fmt)
     yield Case("vector", {"x": vector, "value": value})
     yield Case("transposed", {"x": moderate(fmt, MATRIX).transposed(), "value": value})
     yield Case("0-dim", {"x": moderate(fmt, ()), "value": value})
@@ -40,9 +43,12 @@ def _full_like_cases(fmt: Format) -> Iterator[Case]:
     override = {"x": moderate(FLOAT32, (LENGTH,)), "value": value, "dtype": fmt}
     yield Case("dtype argument", override, edge=True, calls=named("x, value, dtype=dtype", "full_like"))
     specials = {"the maximum": fmt.max, "the minimum": fmt.min}
-    specials |= {"infinity": np.inf} if fmt.has_inf else {}
-    specials |= {"NaN": np.nan} if fmt.has_nan else {}
-    specials |= {"negative zero": -0.0} if fmt.has_negative_zero else {}
+    if fmt.has_inf:
+        specials["infinity"] = np.inf
+    if fmt.has_nan:
+        specials["NaN"] = np.nan
+    if fmt.has_negative_zero:
+        specials["negative zero"] = -0.0
     for name, special in specials.items():
         yield Case(name, {"x": vector, "value": special}, edge=True, signed_zeros=True)
 
@@ -63,7 +69,8 @@ def _reshape_cases(fmt: Format) -> Iterator[Case]:
 
 
 def _cat_cases(fmt: Format) -> Iterator[Case]:
-    x, y = moderate(fmt, MATRIX), moderate(fmt, MATRIX, seed=1)
+    x = moderate(fmt, MATRIX)
+    y = moderate(fmt, MATRIX, seed=1)
     yield Case("first axis", {"x": x, "y": y, "dim": 0})
     yield Case("last axis", {"x": x, "y": y, "dim": 1})
     yield Case("transposed", {"x": x.transposed(), "y": y, "dim": 0})
@@ -88,7 +95,7 @@ def _index_select_cases(fmt: Format) -> Iterator[Case]:
     yield _special({"x": awkward(fmt), "dim": 1, "index": indices(0, 0)})
     if long_addend(fmt, _REPEATS) == 1:
         many = {"x": moderate(fmt, (2, 3)), "dim": 0, "index": indices(*[1] * _REPEATS)}
-        yield Case("one index many times", many, edge=True, modes=["backward"])
+        yield Case("one index many times", many, edge=True, modes=ONLY_BACKWARD)
 
 
 def _index_select_gradient(grad: Bounded, x: Bounded, dim: int, index: Array) -> dict[str, Any]:

@@ -8,12 +8,23 @@ import numpy as np
 
 from dtypematrix_worker.judging.bounds import Bounded, moved
 from dtypematrix_worker.ops.calls import named
-from dtypematrix_worker.records.inputs import factors, long_addend, moderate, special_values, tensor
+from dtypematrix_worker.records.inputs import (
+    NON_FINITE,
+    SUBNORMALS,
+    factors,
+    long_addend,
+    moderate,
+    special_values,
+    tensor,
+)
+from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import Array, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor
+from dtypematrix_worker.records.op import Case, Op, Tensor
 
 # Large enough for the libraries that torch calls only above 16 x 16 x 16, and no multiple of a vector.
-_ROWS, _TERMS, _COLUMNS = 17, 35, 19
+_ROWS = 17
+_TERMS = 35
+_COLUMNS = 19
 _LONG = 3000
 
 
@@ -22,7 +33,7 @@ def _edge_operands(fmt: Format) -> Iterator[tuple[str, Tensor, Tensor]]:
     if fmt.kind != "bool" and (addend := long_addend(fmt, _LONG)):
         yield "long accumulation", tensor(fmt, np.full((2, _LONG), addend)), tensor(fmt, np.ones((3, _LONG)))
     if fmt.kind == "float":
-        for kind in ("non-finite", "subnormals"):
+        for kind in (NON_FINITE, SUBNORMALS):
             if values := special_values(fmt).get(kind):
                 yield (
                     kind,
@@ -154,7 +165,8 @@ def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None) ->
 def _conv2d_gradient(
     grad: Bounded, x: Bounded, weight: Bounded, stride: int, padding: int, bias: Bounded | None = None
 ) -> dict[str, Any]:
-    kernel, filters = weight.shape[-1], weight.shape[0]
+    kernel = weight.shape[-1]
+    filters = weight.shape[0]
     by_place = grad.moved(lambda array: array.transpose(0, 2, 3, 1).reshape(-1, filters))
     patches = x.moved(lambda array: _patches(array, kernel, stride, padding).reshape(by_place.shape[0], -1))
     of_patches = by_place @ weight.reshape(filters, -1)

@@ -9,8 +9,9 @@ from dtypematrix_worker.ops.cast import conversion_gradient, converted
 from dtypematrix_worker.ops.layout import awkward
 from dtypematrix_worker.records.elementwise_cases import MATRIX
 from dtypematrix_worker.records.inputs import moderate, tensor
+from dtypematrix_worker.records.modes import NOT_BACKWARD, ONLY_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Case, Op, Tensor, always
+from dtypematrix_worker.records.op import Case, Op, Tensor, always
 
 _ROWS, _COLUMNS = MATRIX
 # Each row stores all of its columns but the first. Index arithmetic alone builds these, so they need no
@@ -57,17 +58,18 @@ def _to_mkldnn_cases(fmt: Format) -> Iterator[Case]:
     yield Case("special values", {"x": awkward(fmt)}, edge=True, modes=NOT_BACKWARD)
     yield from (replace(case, modes=NOT_BACKWARD) for case in _dtype_argument_cases(fmt, "to_mkldnn"))
     # The gradient that it is given has to be an mkldnn tensor too, and to_dense makes one.
-    yield Case("matrix", {"x": x}, calls={"torch": "x.to_mkldnn().to_dense()"}, modes=["backward"])
+    yield Case("matrix", {"x": x}, calls={"torch": "x.to_mkldnn().to_dense()"}, modes=ONLY_BACKWARD)
 
 
 def _to_dense_cases(fmt: Format) -> Iterator[Case]:
-    x, in_mkldnn = moderate(fmt, MATRIX), "x = x.to_mkldnn()"
+    x = moderate(fmt, MATRIX)
+    in_mkldnn = "x = x.to_mkldnn()"
     yield Case("mkldnn", {"x": x}, prepare=in_mkldnn)
     yield Case("mkldnn, special values", {"x": awkward(fmt)}, prepare=in_mkldnn, edge=True, modes=NOT_BACKWARD)
     for case in _dtype_argument_cases(fmt, "to_dense"):
         yield replace(case, name=f"mkldnn, {case.name}", prepare=in_mkldnn)
     # With nothing but stored values, no rule for the gradient of the others comes into it.
-    yield Case("sparse COO", {"x": x}, prepare="x = x.to_sparse()", modes=["backward"])
+    yield Case("sparse COO", {"x": x}, prepare="x = x.to_sparse()", modes=ONLY_BACKWARD)
     for layout, prepare in _SPARSE.items():
         sparse = Case(f"sparse {layout}", {"x": x}, prepare=prepare, reference=_with_a_zero_column, modes=NOT_BACKWARD)
         yield sparse

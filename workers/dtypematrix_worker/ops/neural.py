@@ -10,8 +10,9 @@ import numpy as np
 from dtypematrix_worker.judging.bounds import Bounded, masked
 from dtypematrix_worker.records.elementwise_cases import MATRIX, unary
 from dtypematrix_worker.records.inputs import Domain, moderate, repeated, tensor
+from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, FLOAT32, Array, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
+from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always, floating_dtype
 
 # About the usual 1e-5, but exact in float32, in which Paddle takes it whatever the dtype.
 _EPS = 2**-17
@@ -65,7 +66,8 @@ def _layer_norm(x: Bounded, weight: Any = None, bias: Any = None) -> Any:
 
 
 def _rms_norm_gradient(grad: Bounded, x: Bounded, weight: Any = None) -> dict[str, Any]:
-    scale, inner = _inverse_rms(x), _affine(grad, weight, None)
+    scale = _inverse_rms(x)
+    inner = _affine(grad, weight, None)
     normalised = x * scale
     through = inner - normalised * (inner * normalised).mean(-1, keepdims=True)
     return {"x": through * scale, "weight": grad * normalised}
@@ -87,9 +89,10 @@ def _layer_norm_cases(fmt: Format) -> Iterator[Case]:
     both = _layer_norm_calls("weight, bias")
     for case in _rows(fmt):
         yield case
-        if case.name in ("rows", "short rows"):
+        if case.rowwise and not case.edge:
             width = case.args["x"].values.shape[-1:]
-            weight, bias = moderate(fmt, width, seed=1), moderate(fmt, width, seed=2)
+            weight = moderate(fmt, width, seed=1)
+            bias = moderate(fmt, width, seed=2)
             yield _with(case, f"{case.name}, weight", _layer_norm_calls("weight, None"), weight=weight)
             yield _with(case, f"{case.name}, weight and bias", both, weight=weight, bias=bias)
     if fmt.kind == "float":
@@ -116,7 +119,7 @@ def _rms_norm_calls(weight: str) -> Calls:
 def _rms_norm_cases(fmt: Format) -> Iterator[Case]:
     for case in _rows(fmt):
         yield case
-        if case.name in ("rows", "short rows"):
+        if case.rowwise and not case.edge:
             weight = moderate(fmt, case.args["x"].values.shape[-1:], seed=1)
             yield _with(case, f"{case.name}, weight", _rms_norm_calls("weight"), weight=weight)
 
@@ -163,7 +166,8 @@ def _tanh_inside_gelu(x: Bounded) -> Any:
 
 
 def _tanh_gelu_gradient(grad: Bounded, x: Bounded) -> dict[str, Any]:
-    tanh, slope = _tanh_inside_gelu(x), math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
+    tanh = _tanh_inside_gelu(x)
+    slope = math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
     return {"x": grad * (0.5 * (1 + tanh) + 0.5 * x * (1 - tanh * tanh) * slope)}
 
 
@@ -211,11 +215,13 @@ def _attention_case(case: Case) -> Iterator[Case]:
     fused = f"F.scaled_dot_product_attention(query, key, value, attn_mask={mask}, is_causal=causal)"
     yield replace(case, calls={"torch": fused})
     swapped = {n: replace(t, values=t.values.swapaxes(1, 2)) for n, t in case.tensors.items() if not t.constant}
+    calls = {"jax": f"jax.nn.dot_product_attention(query, key, value, mask={mask}, is_causal=causal)"}
+    if "mask" not in case.args:
+        calls["paddle"] = fused
     yield replace(
         case,
         args={**case.args, **swapped},
-        calls={"jax": f"jax.nn.dot_product_attention(query, key, value, mask={mask}, is_causal=causal)"}
-        | ({} if "mask" in case.args else {"paddle": fused}),
+        calls=calls,
         reference=lambda **arguments: _attention(**_heads_second(arguments)).swapaxes(1, 2),
         gradient=lambda **arguments: _heads_second(_attention_gradient(**_heads_second(arguments))),
     )

@@ -11,18 +11,24 @@ import numpy as np
 from dtypematrix_worker.judging.bounds import Axis, Bounded, masked
 from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.inputs import (
+    EXTREMES,
     LENGTH,
+    NON_FINITE,
+    SIGNED_ZEROS,
+    SUBNORMALS,
     Shape,
     long_addend,
     moderate,
     random_state,
+    scalar,
     signs,
     special_values,
     summable,
     tensor,
 )
-from dtypematrix_worker.records.number_formats import FLOAT32, FLOAT64, Format
-from dtypematrix_worker.records.op import NOT_BACKWARD, Calls, Case, Op, Tensor, always, floating_dtype
+from dtypematrix_worker.records.modes import NOT_BACKWARD
+from dtypematrix_worker.records.number_formats import FLOAT32, FLOAT64, Array, Format
+from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always, floating_dtype, summed_dtype
 
 _BLOCK = (3, 5, 67)
 _AXES = {"first axis": 0, "middle axis": 1, "last axis": 2}
@@ -46,7 +52,7 @@ class _along_each_axis:
     # How to call it over the whole tensor, if it can be.
     whole: Calls | None = None
     # The kinds of special value whose result does not depend on the order of the work.
-    specials: Collection[str] = ("signed zeros", "subnormals", "non-finite")
+    specials: Collection[str] = (SIGNED_ZEROS, SUBNORMALS, NON_FINITE)
 
     def __call__(self, fmt: Format) -> Iterator[Case]:
         vector = self.values(fmt, (LENGTH,), 0)
@@ -69,8 +75,10 @@ def _planted(fmt: Format, values: list[float]) -> Tensor:
     """Rows with one special value among ones, in the vector body or in the tail, and rows of it alone."""
     is_tiny = not fmt.is_integral and max(map(abs, values)) < fmt.smallest_normal
     rows = np.full((len(values), 3, 65), 0 if is_tiny else 1, fmt.wide)
-    rows[:, 0, 1] = rows[:, 1, -1] = np.array(values, fmt.wide)
-    rows[:, 2] = rows[:, 0, 1:2] if not is_tiny else rows[:, 0]
+    specials = np.array(values, fmt.wide)
+    rows[:, 0, 1] = specials
+    rows[:, 1, -1] = specials
+    rows[:, 2] = rows[:, 0] if is_tiny else specials[:, None]
     return Tensor(rows.reshape(-1, 65), fmt)
 
 
@@ -107,13 +115,6 @@ def _dtype_argument(fmt: Format, name: str, values: Values) -> Case:
         accuracy="stepwise",
         modes=modes,
     )
-
-
-def _widened(fmt: Format, framework: str) -> tuple[str, ...]:
-    if not fmt.is_integral:
-        return (fmt.name,)
-    # Outside torch, whether small integers are widened differs from op to op.
-    return ("int64",) if framework == "torch" else ("int64", "uint64", *[fmt.name] * (fmt.kind == "int"))
 
 
 def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
@@ -158,7 +159,7 @@ def _multipliable(fmt: Format, shape: Shape, axis: int) -> Tensor:
         return tensor(fmt, np.arange(math.prod(shape)).reshape(shape) != LENGTH + 1)
     lines = signs(fmt, random_state(0), _along_lines(shape, axis)).astype(fmt.wide)
     lines[..., 0] *= 2
-    lines[..., -1] *= 3 if fmt.is_integral else 1.5 if fmt.precision > 1 else 2
+    lines[..., -1] *= 3 if fmt.is_integral else scalar(fmt.part)
     if fmt.kind == "complex":
         lines[..., 1] *= 1j
     return tensor(fmt, np.moveaxis(lines, -1, axis))
@@ -179,22 +180,32 @@ def _prod_gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[st
     return {"x": _spread(grad, x, dim) * (others * nonzero) / nonzero}
 
 
+def _beyond(values: Array, fmt: Format, largest: bool) -> float:
+    """A value of the format that is larger, or smaller, than all of these."""
+    if fmt.kind == "bool":
+        return float(largest)
+    if largest and fmt.is_integral:
+        return float(values.max() + 1)
+    if largest:
+        return float(2 * np.abs(values).max())
+    if fmt.signed:
+        return float(-2 * np.abs(values).max())
+    return 0 if fmt.has_zero else 0.25
+
+
 @cache
-def _with_one_peak(fmt: Format, shape: Shape, axis: int, peak: bool) -> Tensor:
+def _with_one_peak(fmt: Format, shape: Shape, axis: int, largest: bool) -> Tensor:
     """Each line has a single largest (or smallest) value, and the first line has it in its last place."""
     lines = moderate(fmt, _along_lines(shape, axis)).values.copy()
     if fmt.kind == "bool":
-        lines[...], extreme = not peak, float(peak)
-    elif peak:
-        extreme = 2 * np.abs(lines).max() if not fmt.is_integral else lines.max() + 1
-    else:
-        extreme = -2 * np.abs(lines).max() if fmt.signed else 0 if fmt.has_zero else 0.25
+        lines[...] = not largest
+    extreme = _beyond(lines, fmt, largest)
     places = (-1 - 7 * np.arange(math.prod(lines.shape[:-1]))).reshape(*lines.shape[:-1], 1) % shape[axis]
     np.put_along_axis(lines, places, extreme, -1)
     return tensor(fmt, np.moveaxis(lines, -1, axis))
 
 
-_EVERY_KIND = ("signed zeros", "extremes", "subnormals", "non-finite")
+_EVERY_KIND = (SIGNED_ZEROS, EXTREMES, SUBNORMALS, NON_FINITE)
 
 
 def _extremum(name: str, ufunc: np.ufunc) -> Op:
@@ -204,7 +215,7 @@ def _extremum(name: str, ufunc: np.ufunc) -> Op:
     return Op(
         name,
         calls={**named("x, dim", name), "torch": f"torch.{name}(x, dim).values"},
-        cases=_along_each_axis(partial(_with_one_peak, peak=name == "max"), named("x", name), _EVERY_KIND),
+        cases=_along_each_axis(partial(_with_one_peak, largest=ufunc is np.maximum), named("x", name), _EVERY_KIND),
         reference=lambda x, dim=None: ufunc.reduce(x, dim),
         gradient=gradient,
     )
@@ -212,7 +223,7 @@ def _extremum(name: str, ufunc: np.ufunc) -> Op:
 
 def _norm_cases(fmt: Format) -> Iterator[Case]:
     # A subnormal's square underflows in every implementation.
-    yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, ("signed zeros", "non-finite"))(fmt)
+    yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, (SIGNED_ZEROS, NON_FINITE))(fmt)
     yield from _long_sums(fmt, several_axes=False)
     yield from _too_large_to_add_up(fmt)
 
@@ -236,7 +247,7 @@ OPS = [
         cases=_sum_cases,
         reference=lambda x, dim=None, dtype=None: x.sum(dim),
         gradient=lambda grad, x, dim=None: {"x": _spread(grad, x, dim)},
-        result=_widened,
+        result=summed_dtype,
     ),
     Op(
         "prod",
@@ -244,7 +255,7 @@ OPS = [
         cases=_prod_cases,
         reference=lambda x, dim=None: x.prod(dim),
         gradient=_prod_gradient,
-        result=_widened,
+        result=summed_dtype,
     ),
     Op(
         "mean",
@@ -260,7 +271,7 @@ OPS = [
     Op(
         "argmax",
         calls=named("x, dim", "argmax"),
-        cases=_along_each_axis(partial(_with_one_peak, peak=True), named("x", "argmax"), _EVERY_KIND),
+        cases=_along_each_axis(partial(_with_one_peak, largest=True), named("x", "argmax"), _EVERY_KIND),
         reference=lambda x, dim=None: x.argmax(dim),
         result=always("int64"),
     ),
@@ -270,7 +281,7 @@ OPS = [
         cases=_cumsum_cases,
         reference=lambda x, dim, dtype=None: x.cumsum(dim),
         gradient=_cumsum_gradient,
-        result=_widened,
+        result=summed_dtype,
     ),
     Op(
         "norm",

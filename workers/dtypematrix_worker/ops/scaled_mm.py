@@ -10,10 +10,13 @@ from dtypematrix_worker.records.inputs import factors, repeated, tensor
 from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always
 
-_BFLOAT16, _E4M3, _E8M0 = FORMATS["bfloat16"], FORMATS["float8_e4m3fn"], FORMATS["float8_e8m0fnu"]
+_BFLOAT16 = FORMATS["bfloat16"]
+_E4M3 = FORMATS["float8_e4m3fn"]
+_E8M0 = FORMATS["float8_e8m0fnu"]
 _OPERAND_FORMATS = [FORMATS[f"float8_{name}"] for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")]
 # CUDA wants multiples of 16, and of 128 where the scales come in blocks.
-_SIZE, _BLOCKED_SIZE = 32, 128
+_SIZE = 32
+_BLOCKED_SIZE = 128
 
 _SETUP = """\
 def first(result):  # Before torch 2.5 the product came in a tuple.
@@ -41,7 +44,8 @@ def _reference(x: Array, y: Array, x_scale: Array, y_scale: Array, dtype: Format
 def _in_blocks(fmt: Format) -> Case:
     """Equal scales throughout, because the order in which a GPU wants them is its own."""
     values_each = 2 if fmt.packed else 1
-    scale_format, block = (_E4M3, 16) if fmt.packed else (_E8M0, 32)
+    scale_format = _E4M3 if fmt.packed else _E8M0
+    block = 16 if fmt.packed else 32
     terms = _BLOCKED_SIZE // values_each
     x, y, _ = factors(fmt, (_BLOCKED_SIZE, terms), (terms, _BLOCKED_SIZE))
     count = (_BLOCKED_SIZE * _BLOCKED_SIZE // block,)

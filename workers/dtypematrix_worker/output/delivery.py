@@ -38,7 +38,7 @@ def _reports(selection: Selection, framework: str, python: str | None, device: s
             yield _sweep_with_a_bar(target, selection, limits)
     except ImportFailed as error:
         # Without the framework we can name no accelerator, and without its version no environment.
-        if "version" not in error.failure or clean(device) not in ("auto", "cpu"):
+        if error.failure.version is None or clean(device) not in ("auto", "cpu"):
             raise
         terminal.complain(f"{error}\nEvery cell is unknown.")
         yield report_of_a_broken_install(error, framework, selection)
@@ -73,7 +73,9 @@ def probe_and_deliver(
             client.require_token()
         for position, report in enumerate(_reports(selection, framework, python, device, limits)):
             # A host with several GPU models gives several reports.
-            path = out.with_stem(f"{out.stem}-{report.environment.device.model}") if out and position else out
+            path = out
+            if out is not None and position > 0:
+                path = out.with_stem(f"{out.stem}-{report.environment.device.model}")
             if path is not None:
                 path.write_text(report.to_json() + "\n", "utf-8")
             for line in table.lines(report, terminal.out.width if terminal.out.is_terminal else sys.maxsize):

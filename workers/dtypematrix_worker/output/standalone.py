@@ -1,5 +1,6 @@
 """A case as a standalone script, which fails for as long as the case does."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
@@ -9,12 +10,16 @@ import numpy as np
 from dtypematrix_worker.execution import case_source
 from dtypematrix_worker.judging import describing
 from dtypematrix_worker.judging.expectations import Expected, Trial
-from dtypematrix_worker.judging.judge import Finding
+from dtypematrix_worker.judging.finding import Finding
 from dtypematrix_worker.judging.matching import accepted_range, unchecked
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Tensor
-from dtypematrix_worker.runner.channel import Message
+from dtypematrix_worker.runner.backends import Backend
 from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.runner.protocol import (
+    Difference,
+    ScriptParts,
+)
 
 _LONGEST_PERIOD = 256
 _WIDTH = 110
@@ -22,10 +27,11 @@ _WIDTH = 110
 
 def _compactly(flat: Array, framework: str) -> str:
     """A list's source, written as repeats where it has them."""
-    items, size = [case_source.literal(each, framework) for each in flat.tolist()], flat.size
+    items = [case_source.literal(each, framework) for each in flat.tolist()]
+    size = flat.size
     for period in range(1, min(size // 2, _LONGEST_PERIOD) + 1):
         if items[period:] == items[:-period]:
-            repeats = f"[{', '.join(items[:period])}] * {-(-size // period)}"
+            repeats = f"[{', '.join(items[:period])}] * {math.ceil(size / period)}"
             return repeats if size % period == 0 else f"({repeats})[:{size}]"
     runs = [f"[{item}] * {len(list(same))}" for item, same in groupby(items)]
     return " + ".join(runs) if 0 < 4 * len(runs) < size else f"[{', '.join(items)}]"
@@ -37,15 +43,19 @@ def _wrapped(statement: str) -> str:
 
 
 def _assignment(name: str, tensor: Tensor, framework: str) -> str:
-    adapter, fmt = ADAPTERS[framework], tensor.format
+    adapter = ADAPTERS[framework]
+    fmt = tensor.format
     is_plain = fmt.name in adapter.plain_dtypes
     strided = adapter.has_strides(fmt.name)
     stored = tensor.stored if strided else tensor.values
     if is_plain:
-        template, carrier, numbers = adapter.from_values, fmt.name, stored.ravel()
+        template = adapter.from_values
+        carrier = fmt.name
+        numbers = stored.ravel()
     else:
         carrier = "uint8" if fmt.bits <= 8 else f"int{fmt.bits}"
-        template, numbers = adapter.from_bits, np.frombuffer(fmt.encode(stored), carrier)
+        template = adapter.from_bits
+        numbers = np.frombuffer(fmt.encode(stored), carrier)
     source = template.format(
         numbers=_compactly(numbers, framework),
         carrier=carrier,
@@ -55,7 +65,7 @@ def _assignment(name: str, tensor: Tensor, framework: str) -> str:
     if strided and tensor.padded:
         source += "[..., :-1]"
     elif strided and tensor.order:
-        source = adapter.permuted.format(tensor=source, axes=list(tensor.wire["permute"]))
+        source = adapter.permuted.format(tensor=source, axes=list(tensor.wire.permute or ()))
     comment = f"  # {tensor.values.tolist()}" if not is_plain and stored.size <= 4 else ""
     return _wrapped(f"{name} = {source}") + comment
 
@@ -63,20 +73,24 @@ def _assignment(name: str, tensor: Tensor, framework: str) -> str:
 def _place_to_check(finding: Finding, expected: Expected, fmt: Format) -> int | None:
     """The first element that is wrong here, or else the last one that has just one right answer."""
     if finding.status == "incorrect" and finding.where:
-        return int(np.ravel_multi_index(finding.where[1], expected.value.shape)) if expected.value.ndim else 0
+        return int(np.ravel_multi_index(finding.where.index, expected.value.shape)) if expected.value.ndim else 0
     clear = ~unchecked(expected, fmt)
     if not fmt.is_integral:
         size = np.abs(expected.value)
+        is_in_range = size <= fmt.max
         # Near the smallest normal value, flushed subnormals change the answer.
-        clear = clear & (size <= fmt.max) & ((size == 0) | (size >= 4 * fmt.smallest_normal))
-        clear = clear & np.isfinite(0 if expected.error is None else expected.error)
+        is_safe_from_flushing = (size == 0) | (size >= 4 * fmt.smallest_normal)
+        clear = clear & is_in_range & is_safe_from_flushing
+        if expected.error is not None:
+            clear = clear & np.isfinite(expected.error)
     return int(np.flatnonzero(clear)[-1]) if clear.any() else None
 
 
 def _value_assertion(trial: Trial, finding: Finding, expected: Expected, place: int, fmt: Format) -> str:
-    value, got = expected.value.flat[place], f"got[{place}]"
+    value = expected.value.flat[place]
+    got = f"got[{place}]"
     wanted = case_source.literal(fmt.round(value).item(), trial.framework)
-    if (finding.expected or "").endswith("throughout"):
+    if finding.uneven:
         start = place - place % expected.value.shape[-1]
         return f'assert str(got[{start}]) == str({got}), f"the same input gave {{got[{start}]}} and {{{got}}}"'
     if fmt.kind == "complex":
@@ -94,10 +108,10 @@ def _value_assertion(trial: Trial, finding: Finding, expected: Expected, place: 
 
 
 def _checks(trial: Trial, finding: Finding, fmt: Format) -> Iterator[str]:
-    adapter, framework = ADAPTERS[trial.framework], trial.framework
-    output = finding.where[0] if finding.where else 0
+    adapter = ADAPTERS[trial.framework]
+    output = finding.where.output if finding.where else 0
     expected = trial.expected(fmt)[output]
-    if trial.mode == "backward":
+    if trial.checks_gradients:
         yield f"result = result[{output}]  # the gradient of {trial.differentiated[output]}"
     elif adapter.as_tensor and not expected.value.ndim:
         yield adapter.as_tensor
@@ -106,21 +120,23 @@ def _checks(trial: Trial, finding: Finding, fmt: Format) -> Iterator[str]:
     yield f"assert list(result.shape) == {list(expected.value.shape)}, result.shape"
     with np.errstate(all="ignore"):
         place = _place_to_check(finding, expected, fmt)
-        if place is not None and (fmt.bits != 4 or framework == "jax"):
+        if place is not None and (fmt.bits != 4 or adapter.lists_4_bit_values):
             yield f"got = {adapter.to_values if fmt.name in adapter.plain_dtypes else adapter.narrow_to_values}"
             yield _value_assertion(trial, finding, expected, place, fmt)
 
 
-def _script(heading: list[str], framework: str, backend: str, *sections: list[str]) -> str:
+def _script(heading: list[str], framework: str, backend: Backend, *sections: list[str]) -> str:
     adapter = ADAPTERS[framework]
     comment = [line for text in heading for line in textwrap.wrap(text, _WIDTH - 2)]
     opening = [*(f"# {line}" for line in comment), adapter.preamble, "", adapter.device_source(backend)]
-    return (
-        "\n\n".join("\n".join(filter(None, lines)) for lines in [["\n".join(opening)], *sections] if any(lines)) + "\n"
-    )
+    paragraphs = ["\n".join(opening)]
+    for lines in sections:
+        if any(lines):
+            paragraphs.append("\n".join(filter(None, lines)))
+    return "\n\n".join(paragraphs) + "\n"
 
 
-def case_script(heading: list[str], trial: Trial, finding: Finding, result_format: Format, backend: str) -> str:
+def case_script(heading: list[str], trial: Trial, finding: Finding, result_format: Format, backend: Backend) -> str:
     tensors = [_assignment(name, each, trial.framework) for name, each in trial.case.tensors.items()]
     body = [*tensors, case_source.preparation(trial), case_source.call(trial)]
     checks = list(_checks(trial, finding, result_format))
@@ -133,22 +149,23 @@ upstream = [(2.0 ** (torch.arange(o.numel()) % 3 - 1)).reshape(o.shape).to(o) fo
 outputs = [each for each in torch.autograd.grad(outputs, inputs, upstream, allow_unused=True) if each is not None]"""
 
 
-def catalogue_script(heading: list[str], parts: Message, wrong: Message | None, backend: str) -> str:
-    body = [*map(_wrapped, parts["tensors"])]
-    if parts["differentiated"]:
-        body.append(f"inputs = [each.requires_grad_() for each in [{', '.join(parts['differentiated'])}]]")
-    body.append(f"result = {parts['function']}({parts['arguments']})")
+def catalogue_script(heading: list[str], parts: ScriptParts, wrong: Difference | None, backend: Backend) -> str:
+    body = [*map(_wrapped, parts.tensors)]
+    if parts.differentiated:
+        body.append(f"inputs = [each.requires_grad_() for each in [{', '.join(parts.differentiated)}]]")
+    body.append(f"result = {parts.function}({parts.arguments})")
     checks = ["print(result)"]
-    if wrong or parts["differentiated"]:
+    if wrong or parts.differentiated:
         checks = ["outputs = [*map(torch.as_tensor, result if isinstance(result, (tuple, list)) else [result])]"]
-        checks += [_BACKWARD] * bool(parts["differentiated"])
-    if wrong and wrong["what"] == "shape":
-        checks.append(f"assert [list(each.shape) for each in outputs] == {wrong['expected']}")
-    elif wrong and wrong["what"] == "dtype":
-        checks.append(f"assert outputs[0].dtype == torch.{wrong['expected']}, outputs[0].dtype")
+    if parts.differentiated:
+        checks.append(_BACKWARD)
+    if wrong and wrong.what == "shape":
+        checks.append(f"assert [list(each.shape) for each in outputs] == {wrong.expected}")
+    elif wrong and wrong.what == "dtype":
+        checks.append(f"assert outputs[0].dtype == torch.{wrong.expected}, outputs[0].dtype")
     elif wrong:
-        output = f"outputs[{wrong['output']}].to_dense()"
-        output += "" if wrong["what"] == "value" else ".abs().flatten().sort().values"
-        checks.append(f"got, expected = {output}[{tuple(wrong['index'])}].item(), {wrong['expected']}")
-        checks.append(f"assert abs(got - expected) <= {wrong['allowed']!r}, f'expected {{expected}}, got {{got}}'")
+        output = f"outputs[{wrong.output}].to_dense()"
+        output += "" if wrong.what == "value" else ".abs().flatten().sort().values"
+        checks.append(f"got, expected = {output}[{tuple(wrong.index)}].item(), {wrong.expected}")
+        checks.append(f"assert abs(got - expected) <= {wrong.allowed!r}, f'expected {{expected}}, got {{got}}'")
     return _script(heading, "torch", backend, ["from math import inf, nan"], body, checks)

@@ -7,9 +7,11 @@ from rich.text import Text
 
 from dtypematrix.cli.terminal import STYLES, plain
 from dtypematrix.names.dtypes import dtype_order
+from dtypematrix.names.modes import DEFAULT_MODE
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import Report, Result
 from dtypematrix.statuses import MEANINGS
+from dtypematrix_worker.judging.finding import FAULTS
 
 # With this many cells or fewer, each one's reason is worth reading too.
 _FEW = 12
@@ -34,6 +36,15 @@ def _column_groups(dtypes: Sequence[str], room: int) -> list[dict[str, str]]:
     return groups
 
 
+def _mark(result: Result | None, width: int) -> Text:
+    if result is None:
+        return Text(" " * width)
+    mark = MEANINGS[result.status].symbol
+    if result.caveats:
+        mark += "*"
+    return Text(mark.ljust(width), STYLES[result.status])
+
+
 def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
     cells = {(each.op, each.dtype): each for each in results}
     ops = sorted({each.op for each in results}, key=op_order)
@@ -46,9 +57,7 @@ def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
         for op in ops:
             row = Text(op.ljust(margin))
             for dtype, heading in headings.items():
-                result = cells.get((op, dtype))
-                mark = MEANINGS[result.status].symbol + "*" * bool(result.caveats) if result else ""
-                row.append(mark.ljust(len(heading)), STYLES[result.status] if result else "")
+                row.append(_mark(cells.get((op, dtype)), len(heading)))
             yield row
     if absent := [dtype for dtype in dtypes if dtype not in tried]:
         yield Text(f"\nNot in this version, so unsupported throughout: {', '.join(absent)}")
@@ -56,9 +65,11 @@ def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
 
 def _details(results: Sequence[Result]) -> Iterator[Text]:
     is_few = len(results) <= _FEW
-    shown = [each for each in results if is_few or each.status in ("incorrect", "crash")]
+    shown = [each for each in results if is_few or each.status in FAULTS]
     for result in shown[:_MOST_FAULTS_LISTED]:
-        heading = f"{result.op} {result.dtype}" + ("" if result.mode == "forward" else f" {result.mode}")
+        heading = f"{result.op} {result.dtype}"
+        if result.mode != DEFAULT_MODE:
+            heading += f" {result.mode}"
         reason = f": {result.reason}" if result.reason else ""
         yield Text.assemble(f"{heading} ", (result.status, STYLES[result.status]), plain(reason))
         for caveat in result.caveats if is_few else []:

@@ -8,9 +8,22 @@ from itertools import product
 
 import numpy as np
 
-from dtypematrix_worker.records.inputs import ANY, LENGTH, Domain, moderate, scalar, scattered, special_values, tensor
+from dtypematrix_worker.records.inputs import (
+    ANY,
+    LENGTH,
+    SIGNED_ZEROS,
+    SUBNORMALS,
+    Domain,
+    Shape,
+    moderate,
+    scalar,
+    scattered,
+    special_values,
+    tensor,
+)
+from dtypematrix_worker.records.modes import ALL_MODES, NOT_BACKWARD, ONLY_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, Array, Format
-from dtypematrix_worker.records.op import ALL_MODES, NOT_BACKWARD, Calls, Case, Tensor, always
+from dtypematrix_worker.records.op import Calls, Case, Tensor, always
 
 MATRIX = (5, 67)
 # Two AVX-512 vectors of 16-bit values, and one element for the scalar tail.
@@ -18,11 +31,20 @@ _BODY_AND_TAIL = 65
 _SCATTERED = 2048
 _LONG = 5000
 
+# The names of the cases that some ops vary.
+EVERY_INPUT = "every input"
+EVERY_PAIR = "every pair"
+MANY_VALUES = "many values"
+BROADCAST_ROW = "broadcast row"
+PYTHON_SCALAR = "Python scalar"
+
 Operands = tuple[Tensor, ...]
 
 
 def _everyday_values(fmt: Format) -> list[float]:
-    return [] if fmt.is_integral else [each for each in (1.0, -1.0, 2.0, 0.5, -3.0) if fmt.signed or each > 0]
+    if fmt.is_integral:
+        return []
+    return [each for each in (1.0, -1.0, 2.0, 0.5, -3.0) if fmt.signed or each > 0]
 
 
 def _in_body_and_tail(fmt: Format, values: Sequence[float]) -> Tensor:
@@ -45,9 +67,9 @@ def edge_operands(fmt: Format, arity: int) -> dict[str, Operands]:
         earlier = pool
     if fmt.bits * arity <= 16:
         grids = np.meshgrid(*[fmt.every_value] * arity, indexing="ij")
-        found["every input" if arity == 1 else "every pair"] = tuple(Tensor(grid.ravel(), fmt) for grid in grids)
+        found[EVERY_INPUT if arity == 1 else EVERY_PAIR] = tuple(Tensor(grid.ravel(), fmt) for grid in grids)
     else:
-        found["many values"] = tuple(Tensor(scattered(fmt, _SCATTERED, seed), fmt) for seed in range(arity))
+        found[MANY_VALUES] = tuple(Tensor(scattered(fmt, _SCATTERED, seed), fmt) for seed in range(arity))
     return found
 
 
@@ -65,14 +87,14 @@ def edge_cases(
             edge=True,
             rowwise=True,
             signed_zeros=signed_zeros,
-            trait="subnormals" if kind == "subnormals" else None,
+            trait="subnormals" if kind == SUBNORMALS else None,
             # At the ends of the range every formula for a gradient overflows somewhere, so none is wrong.
-            modes=ALL_MODES if kind == "signed zeros" else NOT_BACKWARD,
+            modes=ALL_MODES if kind == SIGNED_ZEROS else NOT_BACKWARD,
         )
     if fmt.kind == "float":
         spread = max(int(math.log2(fmt.max)) // 5, 1)
         wide = {n: Tensor(scattered(fmt, LENGTH, i, spread=min(spread, 4)), fmt) for i, n in enumerate(names)}
-        yield Case("large and small", wide, edge=True, rowwise=True, modes=["backward"])
+        yield Case("large and small", wide, edge=True, rowwise=True, modes=ONLY_BACKWARD)
     yield Case("empty", dict.fromkeys(names, moderate(fmt, (0,))), edge=True)
 
 
@@ -105,23 +127,24 @@ class binary:
     promotes: bool = False
 
     def __call__(self, fmt: Format) -> Iterator[Case]:
-        def pair(x: tuple[int, ...], y: tuple[int, ...], seed: int = 0) -> dict[str, Tensor]:
+        def pair(x: Shape, y: Shape, seed: int = 0) -> dict[str, Tensor]:
             return {"x": moderate(fmt, x, self.x, seed), "y": moderate(fmt, y, self.y, seed + 1)}
 
-        vectors, matrices = pair((LENGTH,), (LENGTH,)), pair(MATRIX, MATRIX, seed=3)
+        vectors = pair((LENGTH,), (LENGTH,))
+        matrices = pair(MATRIX, MATRIX, seed=3)
         yield Case("tensor with tensor", vectors, rowwise=True)
         yield Case("transposed", {**matrices, "x": matrices["x"].transposed()})
-        yield Case("broadcast row", pair(MATRIX, MATRIX[1:]))
+        yield Case(BROADCAST_ROW, pair(MATRIX, MATRIX[1:]))
         yield Case("broadcast column", pair(MATRIX, (MATRIX[0], 1)))
         if self.scalar:
-            yield Case("Python scalar", {"x": vectors["x"], "y": scalar(fmt)}, calls=self.scalar, rowwise=True)
+            yield Case(PYTHON_SCALAR, {"x": vectors["x"], "y": scalar(fmt)}, calls=self.scalar, rowwise=True)
         yield Case("0-dim operand", pair((LENGTH,), ()))
         yield Case("0-dim operand first", pair((), (LENGTH,)))
         yield Case("one-element operand", pair((LENGTH,), (1,)))
         yield from edge_cases(fmt, "xy", self.defined, signed_zeros=self.signed_zeros)
         if fmt.kind == "float" and fmt.max > 4 * _LONG:
             long = {"x": tensor(fmt, np.ones((_LONG, 3))), "y": tensor(fmt, [2, 2, 2])}
-            yield Case("long broadcast", long, edge=True, modes=["backward"])
+            yield Case("long broadcast", long, edge=True, modes=ONLY_BACKWARD)
         if self.promotes and fmt.kind == "float" and fmt.bits < 32:
             yield from self._with_float32(fmt, vectors["x"])
 
@@ -132,7 +155,8 @@ class binary:
         beyond = 2.0 ** math.ceil(math.log2(fmt.max) + 1e-9)
         if beyond < FLOAT32.max:
             # The float32 operand is beyond the narrow format's range, though their product is within it.
-            small, large = tensor(fmt, [math.sqrt(fmt.smallest_normal)]), tensor(FLOAT32, beyond)
+            small = tensor(fmt, [math.sqrt(fmt.smallest_normal)])
+            large = tensor(FLOAT32, beyond)
             mixed = replace(mixed, result=always(fmt.name, "float32"))
             yield replace(mixed, name="0-dim float32", args={"x": small, "y": large})
             yield replace(mixed, name="0-dim float32 first", args={"x": large, "y": small})

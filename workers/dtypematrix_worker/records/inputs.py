@@ -20,6 +20,12 @@ _LARGEST_MODERATE_INTEGER = 100
 # Stands in for zero in a format without one: too small to change any rounded sum.
 _NEGLIGIBLE = 2.0**-40
 
+# The kinds of special value. Each also names the cases that try it.
+SIGNED_ZEROS = "signed zeros"
+EXTREMES = "extremes"
+SUBNORMALS = "subnormals"
+NON_FINITE = "non-finite"
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -52,7 +58,9 @@ def scalar(fmt: Format) -> bool | int | float | complex:
     """A Python scalar that the format holds exactly."""
     if fmt.is_integral:
         return True if fmt.kind == "bool" else 2
-    return 1.5 + 0.5j if fmt.kind == "complex" else 1.5 if fmt.precision > 1 else 2.0
+    if fmt.kind == "complex":
+        return 1.5 + 0.5j
+    return 1.5 if fmt.precision > 1 else 2.0
 
 
 def signs(fmt: Format, random: np.random.RandomState, shape: Shape) -> Array:
@@ -66,7 +74,8 @@ def repeated(pool: Array, shape: Shape) -> Array:
 
 @cache
 def _pool(fmt: Format, domain: Domain, seed: int) -> Array:
-    random, size = random_state(seed), (_PERIODS[seed % len(_PERIODS)],)
+    random = random_state(seed)
+    size = (_PERIODS[seed % len(_PERIODS)],)
     if fmt.kind == "bool":
         return np.ones(size, np.int64) if domain.nonzero else np.resize([1, 0, 0, 1, 1], size)
     if fmt.is_integral:
@@ -92,20 +101,25 @@ def _exact_budget(fmt: Format) -> int:
 
 def _on_a_grid(fmt: Format, shape: Shape, largest: int, seed: int) -> Array:
     """Whole numbers up to `largest`, scaled by a power of two to be moderate."""
-    random, size = random_state(seed), (_PERIODS[seed % len(_PERIODS)],)
-    largest = min(largest, _LARGEST_MODERATE_INTEGER) if fmt.is_integral else largest
+    random = random_state(seed)
+    size = (_PERIODS[seed % len(_PERIODS)],)
+    if fmt.is_integral:
+        largest = min(largest, _LARGEST_MODERATE_INTEGER)
 
     def draw() -> Array:
         return np.asarray(np.ceil(random.uniform(size=size) * largest) * signs(fmt, random, size))
 
     pool = draw() + 1j * draw() if fmt.kind == "complex" else draw()
-    return repeated(pool if fmt.is_integral else pool / 2 ** max(largest.bit_length() - 2, 0), shape)
+    if not fmt.is_integral:
+        pool = pool / 2 ** max(largest.bit_length() - 2, 0)
+    return repeated(pool, shape)
 
 
 def _thinned(lines: Array, count: int) -> Array:
     """Zero all but `count` places of each line. The ends stay, where a kernel is likeliest to drop one."""
     rank = random_state(0).uniform(size=lines.shape)
-    rank[..., 0], rank[..., -1] = -2, -1
+    rank[..., 0] = -2
+    rank[..., -1] = -1
     return np.where(rank.argsort().argsort() < count, lines, 0)
 
 
@@ -114,7 +128,8 @@ def summable(fmt: Format, shape: Shape, axis: int = -1, *, squares: bool = False
     """Values whose partial sums along the axis, or those of their squares, are exact in any order."""
     if fmt.kind == "bool":
         return moderate(fmt, shape)
-    terms, budget = shape[axis], _exact_budget(fmt)
+    terms = shape[axis]
+    budget = _exact_budget(fmt)
     largest = math.isqrt(budget // (2 * terms)) if squares else budget // terms
     lines = np.moveaxis(_on_a_grid(fmt, shape, max(largest, 1), seed=0), axis, -1)
     return tensor(fmt, np.moveaxis(_thinned(lines, budget), -1, axis))
@@ -136,21 +151,39 @@ def factors(fmt: Format, lines: Shape, other: Shape, bias: Shape = (1,)) -> tupl
     )
 
 
+def _special_integers(fmt: Format) -> list[float]:
+    low = int(fmt.min)
+    high = int(fmt.max)
+    square_overflows = 2 ** (fmt.bits // 2) + 1
+    values = [low, -1, 0, 1, 2, high, high - 1, low + 1, square_overflows]
+    return [each for each in dict.fromkeys(values) if low <= each <= high]
+
+
 @cache
 def special_values(fmt: Format) -> dict[str, list[float]]:
     """The values at which kernels go wrong, by kind. A kind that the format lacks is left out."""
     if fmt.is_integral:
-        low, high = int(fmt.min), int(fmt.max)
-        values = [low, -1, 0, 1, 2, high, high - 1, low + 1, 2 ** (fmt.bits // 2) + 1]
-        return {"extremes": [each for each in dict.fromkeys(values) if low <= each <= high]}
+        return {EXTREMES: _special_integers(fmt)}
     root = 2.0 ** math.ceil(math.log2(fmt.max) / 2)
-    kinds = {
-        "signed zeros": [0.0] * fmt.has_zero + [-0.0] * fmt.has_negative_zero,
-        "extremes": [fmt.max, -fmt.max, root, -root, fmt.smallest_normal, -fmt.smallest_normal],
-        "subnormals": [fmt.smallest, -fmt.smallest, fmt.smallest_normal - fmt.smallest] * fmt.has_zero,
-        "non-finite": [math.nan] * fmt.has_nan + [math.inf, -math.inf] * fmt.has_inf,
+    kinds: dict[str, list[float]] = {
+        SIGNED_ZEROS: [],
+        EXTREMES: [fmt.max, -fmt.max, root, -root, fmt.smallest_normal, -fmt.smallest_normal],
+        SUBNORMALS: [],
+        NON_FINITE: [],
     }
-    return {kind: [each for each in values if fmt.signed or not each < 0] for kind, values in kinds.items() if values}
+    if fmt.has_zero:
+        kinds[SIGNED_ZEROS].append(0.0)
+        kinds[SUBNORMALS] += [fmt.smallest, -fmt.smallest, fmt.smallest_normal - fmt.smallest]
+    if fmt.has_negative_zero:
+        kinds[SIGNED_ZEROS].append(-0.0)
+    if fmt.has_nan:
+        kinds[NON_FINITE].append(math.nan)
+    if fmt.has_inf:
+        kinds[NON_FINITE] += [math.inf, -math.inf]
+    if not fmt.signed:
+        # Written so as to keep NaN, which `>= 0` would drop.
+        kinds = {kind: [each for each in values if not each < 0] for kind, values in kinds.items()}
+    return {kind: values for kind, values in kinds.items() if values}
 
 
 @cache
@@ -158,7 +191,7 @@ def scattered(fmt: Format, count: int, seed: int = 0, *, spread: int = 10) -> Ar
     """Many different values, within 2**spread of one where the format reaches so far."""
     random = random_state(seed)
     if fmt.is_integral:
-        magnitudes = np.floor(2 ** random.uniform(0, fmt.bits - fmt.signed - 0.01, count))
+        magnitudes = np.floor(2 ** random.uniform(0, fmt.magnitude_bits - 0.01, count))
         return fmt.round(magnitudes * signs(fmt, random, (count,)))
     reach = min(spread, math.log2(fmt.max), -math.log2(fmt.smallest))
     return fmt.round(2 ** random.uniform(-reach, reach, count) * signs(fmt, random, (count,)))

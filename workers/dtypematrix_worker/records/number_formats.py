@@ -56,14 +56,22 @@ class Format:
         return np.complex128 if self.kind == "complex" else np.float64
 
     @cached_property
+    def magnitude_bits(self) -> int:
+        return self.bits - 1 if self.signed else self.bits
+
+    @cached_property
     def max(self) -> float:
-        return 2 ** (self.bits - self.signed) - 1 if self.is_integral else float(self._layout.max)
+        if self.is_integral:
+            return (1 << self.magnitude_bits) - 1
+        return float(self._layout.max)
 
     @cached_property
     def min(self) -> float:
         if self.is_integral:
             return -self.max - 1 if self.signed else 0
-        return -self.max if self.signed else 0.0 if self.has_zero else self.smallest
+        if self.signed:
+            return -self.max
+        return 0.0 if self.has_zero else self.smallest
 
     @cached_property
     def precision(self) -> int:
@@ -123,8 +131,7 @@ class Format:
     @cached_property
     def _without_a_maximum(self) -> FormatInfo:
         info = self._layout
-        # It is signed, and has one more exponent bit.
-        bits = info.k + 1 + (not self.signed)
+        bits = self.magnitude_bits + 2  # A sign, and one more exponent bit.
         return float_layout(self.name, bits, info.precision, info.bias, subnormals=info.has_subnormals)
 
     def round(self, values: ArrayLike) -> Array:
@@ -153,7 +160,9 @@ class Format:
         if self._native is not None:
             return flat.astype(self._native).tobytes()
         codes = flat % 2**self.bits if self.is_integral else encode_ndarray(self._layout, flat)
-        return np.asarray(codes * (0x11 if self.packed else 1)).astype(self._storage).tobytes()
+        if self.packed:
+            codes = codes * 0x11  # The same code in both halves of the byte.
+        return np.asarray(codes).astype(self._storage).tobytes()
 
     def decode(self, data: bytes) -> Array:
         if self.kind == "complex":
@@ -165,13 +174,17 @@ class Format:
         if self.kind == "bool":
             return self.round(codes)
         values: Array = self.every_value[codes & (2**self.bits - 1)]
-        return np.where(codes >> 4 == codes & 0xF, values, np.nan) if self.packed else values
+        if not self.packed:
+            return values
+        halves_agree = (codes >> 4) == (codes & 0xF)
+        return np.where(halves_agree, values, np.nan)
 
 
 def _from_parts(real: Array, imag: Array) -> Array:
     # real + 1j * imag would turn an infinite part into NaN.
     whole = np.empty(real.shape, np.complex128)
-    whole.real, whole.imag = real, imag
+    whole.real = real
+    whole.imag = imag
     return whole
 
 
@@ -189,4 +202,7 @@ FORMATS: dict[str, Format] = {
         Format("bool", "bool", 1, signed=False),
     ]
 }
-BOOL, INT64, FLOAT32, FLOAT64 = (FORMATS[name] for name in ("bool", "int64", "float32", "float64"))
+BOOL = FORMATS["bool"]
+INT64 = FORMATS["int64"]
+FLOAT32 = FORMATS["float32"]
+FLOAT64 = FORMATS["float64"]

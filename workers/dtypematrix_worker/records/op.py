@@ -7,8 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
+from dtypematrix_worker.records.modes import ALL_MODES, MODE_RULES
 from dtypematrix_worker.records.number_formats import Array, Format
+from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.runner.protocol import (
+    InputTensor,
+)
 
 # framework -> a Python expression over the case's arguments
 Calls = Mapping[str, str]
@@ -18,22 +23,31 @@ Accuracy = Literal["exact", "working", "stepwise"]
 # (the cell's format, the framework) -> the dtypes that the result may have
 ResultRule = Callable[[Format, str], Collection[str]]
 
-ALL_MODES: tuple[Mode, ...] = ("forward", "backward", "compile")
-NOT_BACKWARD: tuple[Mode, ...] = ("forward", "compile")
-
 
 def same_dtype(fmt: Format, framework: str) -> Collection[str]:
-    # JAX does arithmetic other than `and` and `or` on booleans as integers.
-    return ("bool", "int32", "int64") if fmt.kind == "bool" and framework == "jax" else (fmt.name,)
+    if fmt.kind == "bool":
+        return ADAPTERS[framework].bool_results
+    return (fmt.name,)
 
 
 def floating_dtype(fmt: Format, framework: str) -> Collection[str]:
+    """For an op such as `exp`, which turns integers into floats."""
     if not fmt.is_integral:
         return (fmt.name,)
-    if framework == "torch":
-        return ("float32",)
-    # Some of Paddle's ops keep an integer dtype by design, and drop the fraction.
-    return ("float32", "float64", *[fmt.name] * (framework == "paddle"))
+    adapter = ADAPTERS[framework]
+    if adapter.float_ops_may_keep_integers:
+        return (*adapter.float_results, fmt.name)
+    return adapter.float_results
+
+
+def summed_dtype(fmt: Format, framework: str) -> Collection[str]:
+    """For an op such as `sum`, which widens integers."""
+    if not fmt.is_integral:
+        return (fmt.name,)
+    adapter = ADAPTERS[framework]
+    if adapter.sums_may_keep_integers and fmt.kind == "int":
+        return (*adapter.sum_results, fmt.name)
+    return adapter.sum_results
 
 
 def always(*names: str) -> ResultRule:
@@ -66,14 +80,11 @@ class Tensor:
         return self.values if self.order is None else self.values.transpose(self.order)
 
     @cached_property
-    def wire(self) -> dict[str, Any]:
-        return {
-            "dtype": self.format.name,
-            "shape": self.stored.shape,
-            "data": self.format.encode(self.stored),
-            "permute": self.order and tuple(np.argsort(self.order).tolist()),
-            "padded": self.padded,
-        }
+    def wire(self) -> InputTensor:
+        """The tensor as a runner is sent it."""
+        permute = tuple(np.argsort(self.order).tolist()) if self.order else None
+        data = self.format.encode(self.stored)
+        return InputTensor(self.format.name, self.stored.shape, data, permute, self.padded)
 
 
 @dataclass(frozen=True)
@@ -144,4 +155,7 @@ class Op:
     revision: int = 1
 
     def has(self, framework: str, mode: Mode) -> bool:
-        return framework in self.calls and (mode != "backward" or self.gradient is not None)
+        """Whether it can be probed in this framework and mode."""
+        if MODE_RULES[mode].checks_gradients and self.gradient is None:
+            return False
+        return framework in self.calls and mode in ADAPTERS[framework].mode_sources

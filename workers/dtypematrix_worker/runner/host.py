@@ -15,24 +15,26 @@ import socket
 import sys
 import traceback
 
-from .channel import Channel, Message
+from .channel import Channel
 from .frameworks import ADAPTERS
 from .frameworks.adapter import Adapter
-from .identity import cpu_identity
+from .machine import cpu_identity
+from .protocol import EndSession, Imported, Message, NotImported, SessionEnded, SessionStarted, StartSession
 from .session import Session
 
 
-def _import_failure(kind: type[Adapter], error: BaseException) -> Message:
-    failure: Message = {"error": f"{type(error).__name__}: {error}", "installed": False}
-    if importlib.util.find_spec(kind.name) is not None:
-        failure["installed"] = True
-        with contextlib.suppress(Exception):
-            failure.update(version=importlib.metadata.version(kind.distribution), cpu=cpu_identity())
-    return failure
+def _import_failure(kind: type[Adapter], error: BaseException) -> NotImported:
+    message = f"{type(error).__name__}: {error}"
+    if importlib.util.find_spec(kind.name) is None:
+        return NotImported(message, installed=False)
+    with contextlib.suppress(Exception):
+        version = importlib.metadata.version(kind.distribution)
+        return NotImported(message, installed=True, version=version, cpu=cpu_identity())
+    return NotImported(message, installed=True)
 
 
 def _borrow(name: str, path: str) -> None:
-    """Load a module from the agent's own install, if this interpreter has none."""
+    """Load a module from the supervisor's own install, if this interpreter has none."""
     if name not in sys.modules and importlib.util.find_spec(name) is None:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec and spec.loader:
@@ -75,20 +77,20 @@ def main(framework: str, forks: bool) -> None:
     except Exception as error:
         channel.send(_import_failure(kind, error))
         return
-    # An upgrade replaces these files.
-    files = [getattr(sys.modules.get(name), "__file__", None) for name in (framework, framework + ".version", "jaxlib")]
-    channel.send({"version": adapter.version(), "files": list(filter(None, files))})
+    files = [getattr(sys.modules.get(name), "__file__", None) for name in kind.version_modules]
+    channel.send(Imported(adapter.version(), [path for path in files if path]))
 
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            request = channel.receive()
-            if "end" in request:
-                channel.send({"exit": _end(request["end"])})
+            request = channel.receive(Message)
+            if isinstance(request, EndSession):
+                channel.send(SessionEnded(_end(request.pid)))
                 continue
+            assert isinstance(request, StartSession)
             descriptors = socket.recv_fds(control, 1, 2)[1]
-            for name, path in request["preload"].get("lend", {}).items():
+            for name, path in request.preload.lend.items():
                 _borrow(name, path)
-            adapter.preload(request["preload"])
+            adapter.preload(request.preload)
             pid = os.fork() if forks else 0
             if not pid:
                 control.close()
@@ -96,5 +98,5 @@ def main(framework: str, forks: bool) -> None:
                 _serve(adapter, *descriptors)
             for descriptor in descriptors:
                 os.close(descriptor)
-            channel.send({"pid": pid})
+            channel.send(SessionStarted(pid))
     os.killpg(0, signal.SIGKILL)  # The supervisor is gone; so must its sessions be.

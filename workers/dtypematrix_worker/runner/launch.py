@@ -9,7 +9,7 @@ if __name__ == "__main__":
     import importlib.util
     import os
 
-    # Putting the parent folder on the path would expose the agent's own packages, NumPy among them.
+    # Putting the parent folder on the path would expose the supervisor's own packages, NumPy among them.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     if not importlib.util.find_spec("numpy"):

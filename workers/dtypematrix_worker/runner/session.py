@@ -8,14 +8,33 @@ import re
 import signal
 import sys
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 from types import CodeType
-from typing import Any, Callable
+from typing import Any
 
 import numpy as np
 
-from .channel import Channel, Message
+from .backends import BACKENDS
+from .channel import Channel
 from .frameworks.adapter import Adapter
+from .protocol import (
+    Accelerators,
+    Batch,
+    CatalogueJob,
+    DeviceBroken,
+    Entered,
+    EnterStage,
+    Job,
+    ListAccelerators,
+    OpenDevice,
+    Opened,
+    Outputs,
+    Raised,
+    Reply,
+    RunCase,
+    Stage,
+)
 
 _FALLBACK_WARNING = re.compile(r"fall(s|ing)? ?back.* CPU", re.IGNORECASE)
 # The supervisor stops a hung job. This is for when the supervisor itself has been killed.
@@ -27,13 +46,12 @@ def _compiled(source: str) -> CodeType:
     return compile(source, "<case>", "exec")
 
 
-def error_reply(error: BaseException, stage: str) -> Message:
-    message = f"{type(error).__name__}: {error}"
-    return {"error": message, "types": [kind.__name__ for kind in type(error).__mro__], "stage": stage}
-
-
 def fell_back(caught: list[warnings.WarningMessage]) -> str | None:
-    return next((str(each.message) for each in caught if _FALLBACK_WARNING.search(str(each.message))), None)
+    """The first warning which says that an op ran on the CPU instead."""
+    for warning in caught:
+        if _FALLBACK_WARNING.search(str(warning.message)):
+            return str(warning.message)
+    return None
 
 
 class Session:
@@ -44,67 +62,79 @@ class Session:
 
     def serve(self) -> None:
         while True:
-            request = self._channel.receive()
-            for job in request["jobs"]:
-                signal.alarm(int(request["timeout"]) + _GRACE_SECONDS)
-                self._channel.send(self._attempt(job, request["trace"]))
+            batch = self._channel.receive(Batch)
+            for job in batch.jobs:
+                signal.alarm(int(batch.timeout) + _GRACE_SECONDS)
+                self._channel.send(self._reply_to(job, batch.trace))
                 signal.alarm(0)
 
-    def _attempt(self, job: Message, trace: bool) -> Message:
-        stage = "setup"
+    def _reply_to(self, job: Job, trace: bool) -> Reply:
+        reached: Stage = "setup"
 
-        def enter(name: str) -> None:
-            nonlocal stage
-            stage = name
+        def enter(stage: Stage) -> None:
+            nonlocal reached
+            reached = stage
             if trace:
-                self._channel.send({"entered": name})
+                self._channel.send(Entered(stage))
 
         try:
-            handler: Callable[[Message, Callable[[str], None]], Message] = getattr(self, "_" + job["do"])
-            return handler(job, enter)
+            return self._do(job, enter)
         except (Exception, SystemExit) as error:
-            reply = error_reply(error, stage)
+            raised = Raised.of(error, reached)
         if not self._adapter.is_alive():
-            self._channel.send({**reply, "dead": True})
+            self._channel.send(DeviceBroken(reached, raised.error))
             os._exit(0)
-        return reply
+        return raised
 
-    def _list_devices(self, job: Message, enter: Callable[[str], None]) -> Message:
-        return {"devices": self._adapter.accelerators()}
+    def _do(self, job: Job, enter: EnterStage) -> Reply:
+        if isinstance(job, RunCase):
+            return self._run_case(job, enter)
+        if isinstance(job, CatalogueJob):
+            return self._adapter.catalogue(job, enter)
+        if isinstance(job, OpenDevice):
+            return self._open(job)
+        assert isinstance(job, ListAccelerators)
+        backends = [each for each in BACKENDS.values() if each.is_accelerator]
+        return Accelerators([device for backend in backends for device in self._adapter.devices(backend)])
 
-    def _open(self, job: Message, enter: Callable[[str], None]) -> Message:
-        sys.path.extend(job["paths"])
-        identity = self._adapter.open(job["backend"], job["index"])
-        system = {"system": platform.system(), "python": platform.python_version(), "numpy": np.__version__}
-        identity["details"] = {**system, **identity.get("details", {})}
-        return {
-            "identity": identity,
-            "dtypes": [name for name in job["dtypes"] if self._adapter.has_dtype(name)],
-        }
+    def _open(self, job: OpenDevice) -> Opened:
+        sys.path.extend(job.paths)
+        adapter = self._adapter
+        adapter.backend = BACKENDS[job.backend]
+        versions = adapter.open(job.index)
+        identity = adapter.devices(adapter.backend)[job.index]
 
-    def _case(self, job: Message, enter: Callable[[str], None]) -> Message:
-        adapter, setup = self._adapter, job["setup"]
+        settings = {name: os.environ[name] for name in job.variables if os.environ.get(name)}
+        details = {"system": platform.system(), "python": platform.python_version(), "numpy": np.__version__}
+        if driver := adapter.backend.driver():
+            details["driver"] = driver
+        identity = replace(identity, variant=settings | versions, details=details | identity.details)
+        return Opened(identity, [name for name in job.dtypes if adapter.has_dtype(name)])
+
+    def _namespace_after(self, setup: str) -> dict[str, Any]:
+        """A fresh copy for each case, though an op's setup runs only once."""
+        if setup not in self._namespaces:
+            namespace = self._adapter.namespace()
+            exec(_compiled(setup), namespace)
+            self._namespaces[setup] = namespace
+        return dict(self._namespaces[setup])
+
+    def _run_case(self, job: RunCase, enter: EnterStage) -> Outputs:
+        adapter = self._adapter
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            if setup not in self._namespaces:
-                namespace = adapter.namespace()
-                exec(_compiled(setup), namespace)
-                self._namespaces[setup] = namespace
-            namespace = dict(self._namespaces[setup])
-            namespace.update({name: adapter.to_device(wire) for name, wire in job["tensors"].items()})
-            exec(_compiled(job["prepare"]), namespace)
+            namespace = self._namespace_after(job.setup)
+            namespace.update({name: adapter.to_device(wire) for name, wire in job.tensors.items()})
+            exec(_compiled(job.prepare), namespace)
             adapter.synchronise()
             caught.clear()
 
             enter("call")
-            fallback = adapter.execute(_compiled(job["call"]), namespace, job["mode"]) or fell_back(caught)
+            fallback = adapter.execute(_compiled(job.call), namespace, job.compiles) or fell_back(caught)
             result = namespace["result"]
             outputs = list(result) if isinstance(result, (tuple, list)) else [result]
 
             enter("read")
             if any(adapter.is_elsewhere(output) for output in outputs):
                 fallback = "the result is not on the device"
-            return {"outputs": [adapter.to_wire(output) for output in outputs], "fallback": fallback}
-
-    def _catalogue(self, job: Message, enter: Callable[[str], None]) -> Message:
-        return self._adapter.catalogue(job, enter)
+            return Outputs(fallback, [adapter.to_wire(output) for output in outputs])

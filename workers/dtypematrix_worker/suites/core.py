@@ -5,20 +5,27 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from dtypematrix import references
 from dtypematrix.errors import BadInput
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix.report import Result
 from dtypematrix_worker.execution import case_source
-from dtypematrix_worker.execution.attempts import Attempt, CaseTrier, is_lost
+from dtypematrix_worker.execution.attempts import Attempt, CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.judging import describing
 from dtypematrix_worker.judging.error_messages import tidy
 from dtypematrix_worker.judging.expectations import Trial, trials_of
-from dtypematrix_worker.judging.judge import Finding, judge
+from dtypematrix_worker.judging.finding import Finding, Position
+from dtypematrix_worker.judging.judge import judge
 from dtypematrix_worker.judging.verdict import Cell, Outcome, verdict
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
-from dtypematrix_worker.runner.channel import Message
+from dtypematrix_worker.runner.protocol import (
+    Job,
+    Lost,
+    Outputs,
+    Ran,
+)
 
 # Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
 METHOD_REVISION = 1
@@ -28,20 +35,21 @@ def cell_of(op: Op, dtype: str, mode: Mode) -> Cell:
     return Cell(op.name, dtype, mode, f"{METHOD_REVISION}.{op.revision}")
 
 
-def _assess(trial: Trial, reply: Message) -> Finding:
+def _assess(trial: Trial, reply: Ran) -> Finding:
+    assert isinstance(reply, Outputs)
     try:
-        finding = judge(trial, reply["outputs"])
+        finding = judge(trial, reply.tensors)
     except Exception as error:
         # Most likely a reference of the user's own. Whoever's it is, it is not the op's fault.
         return Finding("unknown", tidy(f"the reference failed: {type(error).__name__}: {error}"))
-    if trial.mode == "backward" and trial.format.is_integral:
+    if trial.checks_gradients and trial.format.is_integral:
         return Finding("unknown", "it ran, but an integer has no gradient to check against")
     if finding.status == "incorrect" and trial.format.packed:
         return Finding("unknown", "it ran, but what it should do with packed pairs is not defined")
     return finding
 
 
-def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Message]:
+def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Job]:
     wanted = trial.case.control or trial.case.name
     for dtype in trial.op.controls:
         if dtype in dtypes and (dtype, wanted) != (trial.format.name, trial.case.name):
@@ -51,7 +59,7 @@ def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Message]:
 
 
 def findings_for(trier: CaseTrier, trials: list[Trial]) -> list[Finding]:
-    dtypes = trier.runner.opened["dtypes"]
+    dtypes = trier.runner.opened.dtypes
     attempts = [
         Attempt(case_source.job(each), partial(_assess, each), partial(_controls, each, dtypes), each.case.edge)
         for each in trials
@@ -62,25 +70,36 @@ def findings_for(trier: CaseTrier, trials: list[Trial]) -> list[Finding]:
     ]
 
 
-def _narrowed(trier: CaseTrier, trial: Trial, crash: Finding) -> Finding:
+def _crashing_rows(trier: CaseTrier, trial: Trial) -> range:
     """Halve the rows for as long as one half crashes alone."""
-    start, stop = 0, trial.case.row_count
-    # Each step of narrowing a hang would take the whole time limit.
-    while stop - start > 1 and not (crash.reason or "").startswith("hung"):
-        middle = (start + stop) // 2
-        for half in ((start, middle), (middle, stop)):
-            if is_lost(trier.once(case_source.job(trial.rows(slice(*half))))):
-                start, stop = half
-                break
+
+    def crashes(rows: range) -> bool:
+        job = case_source.job(trial.rows(slice(rows.start, rows.stop)))
+        return isinstance(trier.once(job), Lost)
+
+    rows = range(trial.case.row_count)
+    while len(rows) > 1:
+        middle = len(rows) // 2
+        if crashes(rows[:middle]):
+            rows = rows[:middle]
+        elif crashes(rows[middle:]):
+            rows = rows[middle:]
         else:
             break
-    row = start if stop - start == 1 and trial.case.rowwise else None
+    return rows
+
+
+def _narrowed(trier: CaseTrier, trial: Trial, crash: Finding) -> Finding:
+    """Add the crash's input: the one row that causes it, if there is one."""
+    # Each step of narrowing a hang would take the whole time limit.
+    rows = range(trial.case.row_count) if crash.hung else _crashing_rows(trier, trial)
+    row = rows[0] if len(rows) == 1 and trial.case.rowwise else None
     return replace(
         crash,
         input=describing.inputs(trial.case, row),
         expected="a result or an exception",
         observed=crash.reason,
-        where=None if row is None else (0, (row,)),
+        where=None if row is None else Position(0, (row,)),
     )
 
 
@@ -93,7 +112,7 @@ def planned_trials(op: Op, dtype: str, framework: str, mode: Mode) -> list[Trial
 
 def absent_dtype(runner: Runner, cell: Cell) -> Result | None:
     runner.start()
-    if cell.dtype in runner.opened["dtypes"]:
+    if cell.dtype in runner.opened.dtypes:
         return None
     return cell.result("unsupported", f"this version of {runner.host.framework} has no {cell.dtype} dtype")
 
@@ -102,19 +121,15 @@ def probe_cell(op: Op, trier: CaseTrier, cell: Cell) -> Result:
     runner = trier.runner
     if absent := absent_dtype(runner, cell):
         return absent
-    present = set(runner.opened["dtypes"])
+    present = set(runner.opened.dtypes)
     try:
         planned = planned_trials(op, cell.dtype, runner.host.framework, cell.mode)
     except BadInput as error:
         return cell.result("unknown", tidy(str(error)))
     trials = [each for each in planned if each.case.dtypes <= present]
-    outcomes = [
-        # A case that may be refused has a say only when it goes wrong.
-        Outcome(
-            case.name,
-            finding,
-            case.edge or (case.may_refuse and finding.status not in ("incorrect", "crash")),
-        )
-        for case, finding in zip((each.case for each in trials), findings_for(trier, trials), strict=True)
-    ]
-    return verdict(cell, outcomes, "NumPy")
+    outcomes = []
+    for trial, finding in zip(trials, findings_for(trier, trials), strict=True):
+        # A case that may be refused counts towards the status only if it is wrong or crashes.
+        is_excused = trial.case.may_refuse and not finding.is_a_fault
+        outcomes.append(Outcome(trial.case.name, finding, edge=trial.case.edge or is_excused))
+    return verdict(cell, outcomes, references.NUMPY)

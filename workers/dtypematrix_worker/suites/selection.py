@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dtypematrix.errors import BadInput, BadName
 from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, resolve_framework
+from dtypematrix.names.modes import DEFAULT_MODE, Mode, resolve_mode
 from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.report import Result
 from dtypematrix_worker.execution.attempts import CaseTrier
@@ -35,7 +36,7 @@ class Task:
 class Selection:
     ops: Sequence[str] = ()
     dtypes: Sequence[str] = tuple(FORMATS)
-    modes: Sequence[Mode] = ("forward",)
+    modes: Sequence[Mode] = (DEFAULT_MODE,)
     full: bool = False
     # This shard, counted from 1, and how many there are.
     shard: tuple[int, int] = (1, 1)
@@ -48,7 +49,9 @@ class Selection:
         return {**CORE, **self.custom}
 
     def framework(self, asked: str | None) -> str:
-        name = resolve_framework(asked or next(filter(None, map(framework_of_op, self.ops)), "torch"))
+        """The one asked for, or else the first that an op's prefix names, or else the default."""
+        named_by_ops = filter(None, map(framework_of_op, self.ops))
+        name = resolve_framework(asked or next(named_by_ops, DEFAULT_FRAMEWORK))
         if name not in ADAPTERS:
             raise BadName(f"{name} cannot be probed. Choose one of: {', '.join(ADAPTERS)}.", ADAPTERS)
         return name
@@ -57,8 +60,9 @@ class Selection:
         return replace(self, ops=[op], dtypes=[resolve_dtype(dtype)], modes=[resolve_mode(mode)], full=full)
 
     def is_in_shard(self, op: str) -> bool:
+        number, count = self.shard
         # By name, so that hosts agree on it whatever else they have selected.
-        return zlib.crc32(op.encode()) % self.shard[1] + 1 == self.shard[0]
+        return zlib.crc32(op.encode()) % count + 1 == number
 
 
 def _listed(values: Sequence[str]) -> list[str]:
@@ -85,7 +89,7 @@ def select(
     selection = Selection(
         ops=_listed(ops),
         dtypes=list(dict.fromkeys(map(resolve_dtype, _listed(dtypes)))) or tuple(FORMATS),
-        modes=list(dict.fromkeys(map(resolve_mode, _listed(modes)))) or ("forward",),
+        modes=list(dict.fromkeys(map(resolve_mode, _listed(modes)))) or (DEFAULT_MODE,),
         full=full,
         shard=_shard(shard),
         custom=load_probes(probes),
@@ -112,7 +116,7 @@ def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> 
         Task([cell_of(op, dtype, mode) for dtype in selection.dtypes], partial(probe_cell, op))
         for mode in selection.modes
         for op in ops
-        if op.has(framework, mode) and mode in ADAPTERS[framework].programs
+        if op.has(framework, mode)
     ]
 
 

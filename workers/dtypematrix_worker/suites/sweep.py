@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from dtypematrix.errors import BadInput, Unavailable
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.frameworks import has_full_suite
+from dtypematrix.names.modes import Mode
 from dtypematrix.report import FORMAT, Environment, Report, Result
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import ImportFailed, Runner
 from dtypematrix_worker.execution.targets import Target, environment_in, environment_of, opened
 from dtypematrix_worker.judging.error_messages import tidy
 from dtypematrix_worker.judging.verdict import Cell
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.selection import Selection, Task, catalogue_tasks, chosen_ops, record_tasks
 
 # Judging happens in this process, which cannot keep more runners busy than this.
 _MOST_RUNNERS = 4
-_CASE_SECONDS = 30
-_COMPILE_SECONDS = 300
 
 # Called with the number of cells done, and of all cells.
 Progress = Callable[[int, int], None]
@@ -35,7 +35,7 @@ class Limits:
     case_seconds: float | None = None
 
     def seconds_for(self, mode: Mode) -> float:
-        return self.case_seconds or (_COMPILE_SECONDS if mode == "compile" else _CASE_SECONDS)
+        return self.case_seconds or MODE_RULES[mode].case_seconds
 
 
 def new_report(environment: Environment, results: list[Result]) -> Report:
@@ -63,7 +63,8 @@ def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, p
     idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
     for runner in runners:
         idle.put(runner)
-    total, done = sum(len(task.cells) for task in tasks), itertools.count(1)
+    total = sum(len(task.cells) for task in tasks)
+    done = itertools.count(1)
     failures: list[str] = []
 
     def probe(task: Task, cell: Cell, runner: Runner) -> Result:
@@ -76,7 +77,8 @@ def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, p
         return cell.result("unknown", failures[0])
 
     def run(task: Task) -> list[Result]:
-        runner, results = idle.get(), []
+        runner = idle.get()
+        results = []
         try:
             for cell in task.cells:
                 results.append(probe(task, cell, runner))
@@ -98,10 +100,11 @@ def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, p
 
 
 def sweep(target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None) -> Report:
-    if selection.full and target.framework != "torch":
+    if selection.full and not has_full_suite(target.framework):
         raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
     with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:
-        environment, tasks = environment_in(first), tasks_for(selection, first)
+        environment = environment_in(first)
+        tasks = tasks_for(selection, first)
         # Runners on one accelerator would compete for its memory, and one's crash could take the others down.
         wanted = limits.runners or min(os.cpu_count() or 1, _MOST_RUNNERS)
         count = min(wanted, len(tasks)) if first.host.forks else 1
@@ -116,7 +119,9 @@ def sweep(target: Target, selection: Selection, limits: Limits, progress: Progre
 def report_of_a_broken_install(error: ImportFailed, framework: str, selection: Selection) -> Report:
     """Every cell is unknown, with the import's error as the reason."""
     failure = error.failure
+    assert failure.version is not None
+    assert failure.cpu is not None
     tasks = record_tasks(selection, chosen_ops(selection, []), framework)
-    reason = tidy(f"{framework} cannot be imported: {failure['error']}")
+    reason = tidy(f"{framework} cannot be imported: {failure.error}")
     results = [cell.result("unknown", reason) for task in tasks for cell in task.cells]
-    return new_report(environment_of(framework, failure["version"], failure["cpu"]), results)
+    return new_report(environment_of(framework, failure.version, failure.cpu), results)

@@ -1,4 +1,4 @@
-"""One environment of a worker, with a runner that is kept warm while it is in use."""
+"""A target whose runner is kept between probes, for callers that probe a cell at a time."""
 
 import hashlib
 import os
@@ -8,12 +8,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from dtypematrix.fleet import Offer
+from dtypematrix.names.frameworks import has_full_suite
 from dtypematrix.report import Environment, Result
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.execution.targets import Target, environment_in, opened
 from dtypematrix_worker.judging.verdict import Cell
-from dtypematrix_worker.runner.identity import driver_details
+from dtypematrix_worker.runner.backends import BACKENDS
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.selection import Selection, Task, chosen_ops, record_tasks
 from dtypematrix_worker.suites.sweep import Limits, tasks_for
@@ -39,14 +40,17 @@ def _file_stamp(path: str) -> tuple[int, int] | None:
 
 class WarmTarget:
     def __init__(self, target: Target, selection: Selection, limits: Limits) -> None:
-        self.target, self._limits = target, limits
-        self._selection = replace(selection, full=selection.full and target.framework == "torch")
-        self._stack, self._last_used = ExitStack(), time.monotonic()
+        self.target = target
+        self._limits = limits
+        self._selection = replace(selection, full=selection.full and has_full_suite(target.framework))
+        self._stack = ExitStack()
+        self._last_used = time.monotonic()
         runner = self._open()
         self._runner: Runner | None = runner
         self.environment: Environment = environment_in(runner)
         self._files = {path: _file_stamp(path) for path in runner.host.files}
-        self._driver, self._driver_checked = driver_details(target.backend), time.monotonic()
+        self._driver = BACKENDS[target.backend].driver()
+        self._driver_checked = time.monotonic()
 
     def _open(self) -> Runner:
         preload = catalogue.preload(now=self._selection.full)
@@ -73,7 +77,7 @@ class WarmTarget:
             raise Outdated
         if time.monotonic() - self._driver_checked > _DRIVER_CHECK_SECONDS:
             self._driver_checked = time.monotonic()
-            if driver_details(self.target.backend) != self._driver:
+            if BACKENDS[self.target.backend].driver() != self._driver:
                 raise Outdated
 
     @property
@@ -89,8 +93,8 @@ class WarmTarget:
 
     def task_for(self, op: str, dtype: str, mode: str) -> Task:
         """Raises BadInput if there is no such probe."""
-        is_listed = op not in self._selection.records and self.target.framework == "torch"
-        (task,) = tasks_for(self._selection.narrowed(op, dtype, mode, full=is_listed), self._warm_runner())
+        needs_catalogue = op not in self._selection.records and has_full_suite(self.target.framework)
+        (task,) = tasks_for(self._selection.narrowed(op, dtype, mode, full=needs_catalogue), self._warm_runner())
         return task
 
     def probe(self, task: Task, cell: Cell) -> Result:

@@ -1,7 +1,7 @@
-"""What the runner needs of a framework. Add a framework by writing one of these and listing it in adapters.py.
+"""What we know about a framework. To add a framework, write one of these and list it in ADAPTERS.
 
-An adapter imports its framework only when it is constructed: the supervisor uses the class alone, to write the
-source of calls and of repro scripts.
+An adapter imports its framework only when it is constructed. The supervisor uses the class alone, for the
+framework's rules and to write the source of calls and of repro scripts.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from typing import Any, Callable, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..channel import Message
+from ..backends import CPU, Backend
+from ..protocol import CatalogueJob, EnterStage, Identity, InputTensor, OutputTensor, Preload, Reply
 
 NUMPY_DTYPES = frozenset(
     [
@@ -34,29 +35,50 @@ NUMPY_DTYPES = frozenset(
 
 
 class Adapter(ABC):
+    # Importing it.
     name: ClassVar[str]
     distribution: ClassVar[str]
+    # An upgrade replaces the file of at least one of these modules.
+    version_modules: ClassVar[tuple[str, ...]]
     # Environment variables to set, or with None to unset, before the import.
     variables: ClassVar[dict[str, str | None]] = {}
+
+    # Calling it.
     # The first lines of a script. Calls are written in terms of what these import.
     preamble: ClassVar[str]
-    # For each mode, statements that set `result` from a {call} on the tensors called {names}, and `grad`.
-    programs: ClassVar[dict[str, str]]
+    # The preamble's name for the module that holds top-level functions, such as `exp`.
+    functions: ClassVar[str]
+    # For each mode that it has, statements that set `result` from a {call} on the tensors called {names}, and `grad`.
+    mode_sources: ClassVar[dict[str, str]]
     dtype_source: ClassVar[str]
-    # For scripts. A tensor in one of the plain dtypes is written as its values, and any other as its bits in a
-    # {carrier} dtype: a flat list of {numbers}, then {shaped}, then perhaps permuted.
+
+    # The dtypes that its results may have.
+    # Of arithmetic on booleans.
+    bool_results: ClassVar[tuple[str, ...]] = ("bool",)
+    # Of an op such as `exp` on integers, and whether that may keep the input's dtype instead.
+    float_results: ClassVar[tuple[str, ...]] = ("float32", "float64")
+    float_ops_may_keep_integers: ClassVar[bool] = False
+    # Of a sum or product of integers, and whether that may keep the input's dtype instead.
+    sum_results: ClassVar[tuple[str, ...]] = ("int64", "uint64")
+    sums_may_keep_integers: ClassVar[bool] = True
+
+    # Writing repro scripts.
+    # A tensor in a plain dtype is written as its values. Any other is written as its bits, in a {carrier} dtype.
     plain_dtypes: ClassVar[frozenset[str]] = NUMPY_DTYPES
+    # Each makes a tensor of a {dtype} from a flat list of {numbers}. {shaped} is the call that reshapes it.
     from_values: ClassVar[str]
     from_bits: ClassVar[str]
     permuted: ClassVar[str] = "{tensor}.transpose({axes})"
-    # `result` as a flat list, if its dtype is plain and if not; and a statement to make a tensor of it.
+    # `result` as a flat list, if its dtype is plain and if it is not.
     to_values: ClassVar[str]
     narrow_to_values: ClassVar[str]
+    lists_4_bit_values: ClassVar[bool] = False
+    # A statement that makes a tensor of `result`, if an op may return a Python number.
     as_tensor: ClassVar[str] = ""
 
     @staticmethod
     @abstractmethod
-    def device_source(backend: str) -> str:
+    def device_source(backend: Backend) -> str:
         """A script's line that selects the device."""
 
     @staticmethod
@@ -65,6 +87,7 @@ class Adapter(ABC):
         """Whether a tensor of this dtype reaches the op with its layout."""
 
     def __init__(self) -> None:
+        self.backend: Backend = CPU
         self._globals: dict[str, Any] = {}
         exec(self.preamble, self._globals)
 
@@ -87,54 +110,57 @@ class Adapter(ABC):
             return False
         return True
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], mode: str) -> str | None:
-        """Run a call to its end, since a device reports errors late. Say so if it ran on the CPU instead."""
+    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
+        """Run a call to its end, since a device reports errors late. If it ran on the CPU instead, say why."""
         exec(code, namespace)
         self.synchronise()
         return None
 
-    def preload(self, features: Message) -> None:  # noqa: B027
+    def preload(self, wanted: Preload) -> None:  # noqa: B027
         """Import what sessions will need, once, before they are forked."""
 
-    def catalogue(self, job: Message, enter: Callable[[str], None]) -> Message:
+    def catalogue(self, job: CatalogueJob, enter: EnterStage) -> Reply:
+        """Only a framework with a full suite needs this."""
         raise NotImplementedError(f"{self.name} has no catalogue of ops")
 
     @abstractmethod
     def version(self) -> str: ...
 
     @abstractmethod
-    def accelerators(self) -> list[Message]:
-        """The identity of each, with its `index`."""
+    def devices(self, backend: Backend) -> list[Identity]:
+        """The backend's devices on this machine, in the order of their indices."""
 
     @abstractmethod
-    def open(self, backend: str, index: int) -> Message:
-        """Start using a device, at full precision. Return its identity with `variant` and `details`."""
+    def open(self, index: int) -> dict[str, str]:
+        """Start using a device of `self.backend`, at full precision. Return the versions that change results."""
 
     @abstractmethod
     def synchronise(self) -> None: ...
 
     @abstractmethod
-    def to_device(self, wire: Message) -> Any:
+    def to_device(self, wire: InputTensor) -> Any:
         """Build a tensor from its bytes, without running any kernel in its dtype."""
 
     @abstractmethod
-    def to_wire(self, output: Any) -> Message:
-        """The `dtype`, `shape` and `data` of an output, read without running any kernel in its dtype."""
+    def to_wire(self, output: Any) -> OutputTensor:
+        """Read an output, without running any kernel in its dtype."""
 
     @abstractmethod
     def is_elsewhere(self, output: Any) -> bool: ...
 
 
-def laid_out(stored: Any, wire: Message, permute: Callable[[Any, Any], Any]) -> Any:
+def laid_out(stored: Any, wire: InputTensor, permute: Callable[[Any, Any], Any]) -> Any:
     """From the values as they lie in memory to the tensor that the op is given."""
-    if wire["padded"]:
+    if wire.padded:
         return stored[..., :-1]
-    return permute(stored, wire["permute"]) if wire["permute"] else stored
+    if wire.permute:
+        return permute(stored, wire.permute)
+    return stored
 
 
-def host_array(wire: Message, dtype: Any) -> NDArray[Any]:
-    return np.frombuffer(wire["data"], dtype).reshape(wire["shape"]).copy()
+def host_array(wire: InputTensor, dtype: Any) -> NDArray[Any]:
+    return np.frombuffer(wire.data, dtype).reshape(wire.shape).copy()
 
 
-def array_wire(array: NDArray[Any], dtype: str | None = None) -> Message:
-    return {"dtype": dtype or array.dtype.name, "shape": array.shape, "data": array.tobytes()}
+def array_wire(array: NDArray[Any]) -> OutputTensor:
+    return OutputTensor(array.dtype.name, array.shape, array.tobytes())

@@ -1,32 +1,25 @@
-"""JAX, on the CPU, CUDA, ROCm and TPU."""
+"""JAX."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 from types import CodeType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..channel import Message
-from ..identity import cpu_identity, driver_details, flags
+from ..backends import Backend
+from ..protocol import Identity, InputTensor, OutputTensor
 from .adapter import NUMPY_DTYPES, Adapter, array_wire, host_array, laid_out
 
-_ACCELERATORS = ("cuda", "rocm", "tpu")
 # Nearly every call compiles a program, and JAX keeps them all.
 _CALLS_BETWEEN_CLEARING = 500
 
 
-def jax_identity(device: Any, backend: str) -> Message:
-    # "9.0" on CUDA and "gfx942" on ROCm. A TPU has none, and is known by its name.
-    capability = str(getattr(device, "compute_capability", ""))
-    arch = "sm" + capability.replace(".", "") if backend == "cuda" and capability else capability
-    return {"backend": backend, "device_name": device.device_kind, "arch": arch}
-
-
 class JaxAdapter(Adapter):
-    name = distribution = "jax"
+    name = "jax"
+    distribution = "jax"
+    version_modules = ("jax", "jax.version", "jaxlib")
     variables: ClassVar[dict[str, str | None]] = {
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # It would take three quarters of the GPU's memory.
         "JAX_DISABLE_JIT": None,
@@ -40,7 +33,8 @@ class JaxAdapter(Adapter):
         "jax.config.update('jax_enable_x64', True)\n"
         "jax.config.update('jax_default_matmul_precision', 'highest')"
     )
-    programs: ClassVar[dict[str, str]] = {
+    functions = "jnp"
+    mode_sources: ClassVar[dict[str, str]] = {
         "forward": "result = {call}",
         # JAX leaves out the conjugations that torch and Paddle apply to complex gradients.
         "backward": "gradients = jax.vjp(lambda {names}: {call}, {names})[1](grad.conj())\n"
@@ -50,14 +44,18 @@ class JaxAdapter(Adapter):
         "compile": "result = jax.jit(lambda {names}: {call})({names})",
     }
     dtype_source = "jnp.{}"
+    # Arithmetic other than `and` and `or` treats booleans as integers.
+    bool_results = ("bool", "int32", "int64")
     plain_dtypes = NUMPY_DTYPES | {"bfloat16", "uint16", "uint32", "uint64"}
     from_values = "jnp.asarray(np.array({numbers}, {dtype}){shaped})"
     from_bits = "jnp.asarray(np.array({numbers}, np.{carrier}).view({dtype}){shaped})"
-    to_values = narrow_to_values = "np.asarray(result).ravel().tolist()"
+    to_values = "np.asarray(result).ravel().tolist()"
+    narrow_to_values = to_values
+    lists_4_bit_values = True
 
     @staticmethod
-    def device_source(backend: str) -> str:
-        return f"jax.config.update('jax_default_device', jax.devices({backend!r})[0])"
+    def device_source(backend: Backend) -> str:
+        return f"jax.config.update('jax_default_device', jax.devices({backend.name!r})[0])"
 
     @staticmethod
     def has_strides(dtype: str) -> bool:
@@ -72,28 +70,16 @@ class JaxAdapter(Adapter):
     def version(self) -> str:
         return str(self.jax.__version__)
 
-    def _devices(self, backend: str) -> list[Any]:
-        with contextlib.suppress(RuntimeError):
-            return list(self.jax.local_devices(backend=backend))
-        return []
+    def devices(self, backend: Backend) -> list[Identity]:
+        return backend.jax_devices(self.jax)
 
-    def accelerators(self) -> list[Message]:
-        return [
-            {**jax_identity(device, backend), "index": index}
-            for backend in _ACCELERATORS
-            for index, device in enumerate(self._devices(backend))
-        ]
-
-    def open(self, backend: str, index: int) -> Message:
-        if backend == "cpu":
-            self.jax.config.update("jax_platforms", "cpu")
-        self.device = self.jax.local_devices(backend=backend)[index]
+    def open(self, index: int) -> dict[str, str]:
+        if not self.backend.is_accelerator:
+            self.jax.config.update("jax_platforms", self.backend.name)  # Or it would start the accelerators too.
+        self.device = self.jax.local_devices(backend=self.backend.name)[index]
         self.jax.config.update("jax_default_device", self.device)
-        identity = cpu_identity() if backend == "cpu" else jax_identity(self.device, backend)
-        variant = flags("XLA_FLAGS", "LIBTPU_INIT_ARGS")
-        variant["jaxlib"] = self.jax.lib.__version__
-        variant["runtime"] = re.sub(r"\s+", " ", self.device.client.platform_version)
-        return {**identity, "variant": variant, "details": driver_details(backend)}
+        runtime = re.sub(r"\s+", " ", self.device.client.platform_version)
+        return {"jaxlib": self.jax.lib.__version__, "runtime": runtime}
 
     def synchronise(self) -> None:
         """JAX can wait only for a particular array, which `execute` does."""
@@ -106,7 +92,7 @@ class JaxAdapter(Adapter):
             return False
         return True
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], mode: str) -> str | None:
+    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
         self._calls += 1
         if self._calls % _CALLS_BETWEEN_CLEARING == 0:
             self.jax.clear_caches()
@@ -114,12 +100,12 @@ class JaxAdapter(Adapter):
         self.jax.block_until_ready(namespace["result"])
         return None
 
-    def to_device(self, wire: Message) -> Any:
+    def to_device(self, wire: InputTensor) -> Any:
         # JAX's arrays have no strides, so the layout is undone here.
-        array = laid_out(host_array(wire, self.dtype(wire["dtype"])), wire, np.transpose)
+        array = laid_out(host_array(wire, self.dtype(wire.dtype)), wire, np.transpose)
         return self.jax.device_put(array.copy(), self.device).block_until_ready()
 
-    def to_wire(self, output: Any) -> Message:
+    def to_wire(self, output: Any) -> OutputTensor:
         return array_wire(np.asarray(output))
 
     def is_elsewhere(self, output: Any) -> bool:

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..channel import Message
 from .evaluation import Arguments, Call
 from .tensors import (
     complex_of,
@@ -37,7 +36,6 @@ _UNINITIALISED = re.compile(r"empty|^resize")
 _NOT_UNIQUE = re.compile(r"eig|svd|pca|qr")
 # Each value of their results meets another upstream gradient when the order changes.
 _UNORDERED = ("linalg.eig", "linalg.eigvals")
-_ONLY_RAN = "none: only running was checked"
 
 
 @dataclass
@@ -121,11 +119,11 @@ class Check:
             return [torch.float64]
         return [] if self.on_cpu and wide == self.dtype else [wide]
 
-    def verdict(self) -> Message:
-        """`reference` says what checked the outputs. If they are wrong, `wrong` says how."""
+    def verdict(self) -> dict[str, Any]:
+        """`reference` says what checked the outputs, if anything did. If they are wrong, `wrong` says how."""
         name = self.call.info.name
         if _UNINITIALISED.search(name) or (self.call.backward and name in _UNORDERED):
-            return {"reference": _ONLY_RAN}
+            return {"reference": None}
         for wide in self._wider_dtypes():
             try:
                 state = torch.get_rng_state()
@@ -144,7 +142,7 @@ class Check:
                     for runs, roundings in _ROUNDS:
                         wrong = wrong and self._difference(reference, self._disturbed(runs, roundings))
             return {"reference": f"torch in {name_of(wide)} on the CPU", "wrong": wrong}
-        return {"reference": _ONLY_RAN}
+        return {"reference": None}
 
     def _hides_its_randomness(self, wide: Any) -> bool:
         """Many entries fix the seed and put the generator's state back afterwards."""
@@ -175,7 +173,7 @@ class Check:
                     runs.append([])  # One rounding makes the input invalid, so it is as ill-conditioned as can be.
         return runs
 
-    def _difference(self, reference: list[Any], disturbed: list[list[Any]] | None) -> Message | None:
+    def _difference(self, reference: list[Any], disturbed: list[list[Any]] | None) -> dict[str, Any] | None:
         shapes = [list(each.shape) for each in reference]
         if any([list(each.shape) for each in run] != shapes for run in disturbed or []):
             return None
@@ -187,7 +185,7 @@ class Check:
                 return {**wrong, "output": position}
         return None
 
-    def _wrong_dtype(self, position: int, output: Any, wanted: Any) -> Message | None:
+    def _wrong_dtype(self, position: int, output: Any, wanted: Any) -> dict[str, Any] | None:
         if not is_inexact(self.dtype) or (output.dtype == wanted.dtype and not _is_wide_float(wanted)):
             return None
         part = real_of(self.dtype)
@@ -202,7 +200,7 @@ class Check:
             return None  # The op always gives this dtype.
         return {"what": "dtype", "expected": name_of(allowed[0]), "observed": name_of(output.dtype)}
 
-    def _wrong_value(self, output: Any, wanted: Any, disturbed: list[Any] | None) -> Message | None:
+    def _wrong_value(self, output: Any, wanted: Any, disturbed: list[Any] | None) -> dict[str, Any] | None:
         not_unique = bool(_NOT_UNIQUE.search(self.call.info.name))
         observed, expected = _as_array(output, not_unique), _as_array(wanted, not_unique)
         wrong = observed != expected

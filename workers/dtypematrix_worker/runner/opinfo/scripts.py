@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..channel import Message
+from ..protocol import ScriptParts
 from .evaluation import Call
 from .tensors import leaves, mapped, name_of, outputs_in, wide_of, widened
 
@@ -82,7 +82,7 @@ def _function_source(call: Call, dtype: Any) -> str | None:
     return None
 
 
-def script_parts(call: Call, dtype: Any) -> Message:
+def script_parts(call: Call, dtype: Any) -> ScriptParts:
     lines: list[str] = []
 
     def show(each: Any) -> Any:
@@ -99,9 +99,5 @@ def script_parts(call: Call, dtype: Any) -> Message:
     listed = _argument_list(arguments, show)
     wanted = [f"x{position}" for position, asked in enumerate(call.sample.differentiated()) if asked]
     is_writable = not any(callable(each) for each in leaves(arguments))
-    return {
-        "tensors": lines,
-        "function": _function_source(call, dtype) if is_writable else None,
-        "arguments": listed,
-        "differentiated": wanted,
-    }
+    function = _function_source(call, dtype) if is_writable else None
+    return ScriptParts(lines, function, listed, wanted)

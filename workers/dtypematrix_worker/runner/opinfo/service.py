@@ -6,12 +6,25 @@ import contextlib
 import importlib.util
 import sys
 import warnings
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
-from ..channel import Message
-from ..session import error_reply, fell_back
+from ..protocol import (
+    CatalogueJob,
+    Checked,
+    Difference,
+    EnterStage,
+    Entries,
+    EntryJob,
+    ListEntries,
+    Raised,
+    Ran,
+    Reply,
+    Samples,
+    Stage,
+)
+from ..session import fell_back
 from .checking import Check
 from .evaluation import Call
 from .samples import Sample, chosen_samples, generating_dtypes
@@ -53,23 +66,26 @@ class Catalogue:
         self._entries = {_name(info): info for info in entries}
         self._samples: dict[tuple[str, Any, bool], list[Sample]] = {}
 
-    def handle(self, job: Message, enter: Callable[[str], None]) -> Message:
-        if job["want"] == "entries":
-            return {"entries": {name: bool(info.supports_autograd) for name, info in self._entries.items()}}
+    def handle(self, job: CatalogueJob, enter: EnterStage) -> Reply:
+        if isinstance(job, ListEntries):
+            return Entries({name: bool(info.supports_autograd) for name, info in self._entries.items()})
+        assert isinstance(job, EntryJob)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always" if self._adapter.device.type != "cpu" else "ignore")
-            dtype, backward = getattr(torch, job["dtype"]), job["mode"] == "backward"
-            samples = self._samples_for(job["entry"], dtype, backward)
-            calls = {each.name: Call(self._entries[job["entry"]], each, backward) for each in samples}
-            if job["want"] in ("cases", "cell"):
-                reply: Message = {"cases": [(each.name, each.edge) for each in samples]}
-                if job["want"] == "cell":
-                    reply["replies"] = [self._try(call, dtype, caught) for call in calls.values()]
-                return reply
-            call = calls[job["case"]]
-            if job["want"] == "control":
+            dtype = getattr(torch, job.dtype)
+            backward = job.backward
+            samples = self._samples_for(job.entry, dtype, backward)
+            calls = {each.name: Call(self._entries[job.entry], each, backward) for each in samples}
+            cases = [(each.name, each.edge) for each in samples]
+            if job.want == "cases":
+                return Samples(cases)
+            if job.want == "cell":
+                return Samples(cases, [self._try(call, dtype, caught) for call in calls.values()])
+            assert job.case is not None
+            call = calls[job.case]
+            if job.want == "control":
                 return self._control(call, dtype)
-            if job["want"] == "script":
+            if job.want == "script":
                 return script_parts(call, dtype)
             return self._run(call, dtype, enter, caught)
 
@@ -85,16 +101,16 @@ class Catalogue:
                 return self._samples[key]
         return []
 
-    def _try(self, call: Call, dtype: Any, caught: list[Any]) -> Message:
-        stages = ["setup"]
+    def _try(self, call: Call, dtype: Any, caught: list[Any]) -> Reply:
+        stages: list[Stage] = ["setup"]
         try:
             return self._run(call, dtype, stages.append, caught)
         except Exception as error:
             if not self._adapter.is_alive():
                 raise
-            return error_reply(error, stages[-1])
+            return Raised.of(error, stages[-1])
 
-    def _run(self, call: Call, dtype: Any, enter: Callable[[str], None], caught: list[Any]) -> Message:
+    def _run(self, call: Call, dtype: Any, enter: EnterStage, caught: list[Any]) -> Checked:
         device = self._adapter.device
         on_cpu = device.type == "cpu"
         arguments = call.sample.arguments(dtype, None if on_cpu else device)
@@ -105,20 +121,20 @@ class Catalogue:
         self._adapter.synchronise()
         fallback = fell_back(caught)
         enter("read")
-        reply = {**Check(call, dtype, outputs, on_cpu).verdict(), "fallback": fallback}
-        if reply.get("wrong"):
-            reply["input"] = describe_arguments(call, dtype)
-        reply["shortcut"] = not call.backward and _is_shortcut(arguments, outputs)
-        return reply
+        verdict = Check(call, dtype, outputs, on_cpu).verdict()
+        wrong = Difference(**verdict["wrong"]) if verdict.get("wrong") else None
+        described = describe_arguments(call, dtype) if wrong else ""
+        shortcut = not call.backward and _is_shortcut(arguments, outputs)
+        return Checked(fallback, verdict["reference"], wrong, described, shortcut)
 
-    def _control(self, call: Call, dtype: Any) -> Message:
+    def _control(self, call: Call, dtype: Any) -> Ran:
         device = self._adapter.device
         for control in _CONTROLS:
             if control != dtype:
                 with contextlib.suppress(Exception):
                     call(call.sample.arguments(control, device, via=dtype))
                     self._adapter.synchronise()
-                    return {}
+                    return Ran(fallback=None)
         raise RuntimeError("it works in no dtype")
 
 

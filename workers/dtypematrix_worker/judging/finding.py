@@ -1,0 +1,46 @@
+"""What became of one case."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dtypematrix.statuses import Status
+
+# The statuses that blame the op, worst first.
+FAULTS: tuple[Status, ...] = ("crash", "incorrect")
+# The values of the trait "subnormals".
+KEPT = "kept"
+FLUSHED = "flushed"
+
+
+@dataclass(frozen=True)
+class Position:
+    """An element of one of a case's outputs."""
+
+    output: int
+    index: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    reason: str | None = None
+    input: str | None = None
+    expected: str | None = None
+    observed: str | None = None
+    traits: Mapping[str, str] = field(default_factory=dict)
+    # The fault was ours or the host's, so the case is left out when the cell's status is decided.
+    dropped: bool = False
+    # The first wrong element. For a crash, the index is the row that causes it.
+    where: Position | None = None
+    # The crash is a hang.
+    hung: bool = False
+    # Each value is right alone, but one input gave different values in different places.
+    uneven: bool = False
+    # For an op of the catalogue: what checked the values, if anything did.
+    reference: str | None = None
+    # For an op of the catalogue: the call may have reached no kernel.
+    shortcut: bool = False
+
+    @property
+    def is_a_fault(self) -> bool:
+        return self.status in FAULTS

@@ -1,0 +1,93 @@
+"""Reading a runner's reply to one try of a case."""
+
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from dtypematrix_worker.judging.error_messages import Cause, cause_of, is_host_fault, tidy
+from dtypematrix_worker.judging.finding import Finding
+from dtypematrix_worker.judging.retries import Sign
+from dtypematrix_worker.runner.protocol import (
+    DeviceBroken,
+    Died,
+    Hung,
+    Lost,
+    Raised,
+    Ran,
+    Reply,
+)
+
+# These come from outside: from the kernel's out-of-memory killer, a scheduler or a person.
+_OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU}
+
+# Judges what a call returned.
+Assess = Callable[[Ran], Finding]
+
+
+@dataclass(frozen=True)
+class Reading:
+    sign: Sign
+    # What the case comes to if this try is believed. For an unexplained error, the reason is its message.
+    finding: Finding
+
+
+def _how_it_was_lost(reply: Lost) -> str:
+    if isinstance(reply, Hung):
+        return "hung: no result within the time limit"
+    if isinstance(reply, DeviceBroken):
+        return f"left the device unusable: {tidy(reply.error)}"
+    assert isinstance(reply, Died)
+    if reply.status < 0:
+        return f"killed the process with {signal.Signals(-reply.status).name}"
+    return f"ended the process with status {reply.status}"
+
+
+def _is_the_hosts_doing(reply: Lost) -> bool:
+    if isinstance(reply, Died):
+        return -reply.status in _OUTSIDE_SIGNALS or is_host_fault(reply.log)
+    return isinstance(reply, DeviceBroken) and is_host_fault(reply.error)
+
+
+def _read_a_loss(reply: Lost) -> Reading:
+    how = _how_it_was_lost(reply)
+    if _is_the_hosts_doing(reply):
+        return Reading(Sign.INTERRUPTED, Finding("unknown", f"the host stopped it, perhaps for want of memory ({how})"))
+    if reply.stage in ("setup", "read"):
+        return Reading(Sign.INTERRUPTED, Finding("unknown", f"building or reading a tensor {how}", dropped=True))
+    return Reading(Sign.CRASHED, Finding("crash", how, hung=isinstance(reply, Hung)))
+
+
+def _read_an_error(reply: Raised) -> Reading:
+    message = tidy(reply.error)
+    cause = cause_of(reply)
+    if cause is Cause.REFUSAL:
+        return Reading(Sign.CLEAR, Finding("unsupported", message))
+    if cause is Cause.HOST:
+        return Reading(Sign.INCONCLUSIVE, Finding("unknown", message))
+    if cause is Cause.INPUT:
+        return Reading(Sign.INCONCLUSIVE, Finding("unknown", message, dropped=True))
+    if reply.stage == "setup":
+        return Reading(Sign.INCONCLUSIVE, Finding("unknown", f"the input could not be built: {message}", dropped=True))
+    if reply.stage == "read":
+        return Reading(Sign.INCONCLUSIVE, Finding("unknown", f"the result could not be read: {message}"))
+    return Reading(Sign.UNEXPLAINED, Finding("unknown", message))
+
+
+def _read_a_result(reply: Ran, assess: Assess) -> Reading:
+    finding = assess(reply)
+    if finding.status == "incorrect":
+        return Reading(Sign.WRONG, finding)
+    if finding.status == "unknown":
+        return Reading(Sign.INCONCLUSIVE, finding)
+    if reply.fallback:
+        finding = replace(finding, status="fallback", reason=tidy(reply.fallback))
+    return Reading(Sign.CLEAR, finding)
+
+
+def read(reply: Reply, assess: Assess) -> Reading:
+    if isinstance(reply, Lost):
+        return _read_a_loss(reply)
+    if isinstance(reply, Raised):
+        return _read_an_error(reply)
+    assert isinstance(reply, Ran)
+    return _read_a_result(reply, assess)

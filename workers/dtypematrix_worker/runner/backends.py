@@ -1,0 +1,234 @@
+"""What the runner knows about each kind of device. To add a backend, write a class here and list it in BACKENDS.
+
+A backend overrides the methods of the frameworks that can reach it. Each method is handed the framework's module.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+import re
+from typing import Any
+
+from .machine import cpu_identity, output_of, processor_name, text_of
+from .protocol import Identity
+
+
+class Backend:
+    """By default, an accelerator that no framework can reach."""
+
+    is_accelerator = True
+    # A line that a torch script needs to compute at full precision.
+    torch_precision_source = ""
+    # What Paddle calls it in `set_device`.
+    paddle_type = "gpu"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def driver(self) -> str:
+        """The driver's version, or nothing. It must not need a framework, since workers poll it."""
+        return ""
+
+    @property
+    def torch_type(self) -> str:
+        """What torch calls it in `torch.device`."""
+        return self.name
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        return []
+
+    def torch_toolkit(self, torch: Any) -> str:
+        """The version of the vendor's toolkit that this build uses, or nothing."""
+        return ""
+
+    def torch_open(self, torch: Any, index: int) -> Any:
+        """Make a device the current one, and return it as a `torch.device`."""
+        getattr(torch, self.torch_type).set_device(index)
+        return torch.device(self.torch_type, index)
+
+    def torch_synchronise(self, torch: Any) -> None:
+        getattr(torch, self.torch_type).synchronize()
+
+    def jax_devices(self, jax: Any) -> list[Identity]:
+        return []
+
+    def paddle_devices(self, paddle: Any) -> list[Identity]:
+        return []
+
+    def paddle_toolkit(self, paddle: Any) -> str:
+        return ""
+
+
+def _torch_cards(module: Any) -> list[tuple[int, Any]]:
+    """The index and properties of each device of `torch.cuda` or a module like it."""
+    count = module.device_count() if module.is_available() else 0
+    return [(index, module.get_device_properties(index)) for index in range(count)]
+
+
+def _jax_cards(jax: Any, platform_name: str) -> list[tuple[int, Any]]:
+    with contextlib.suppress(RuntimeError):  # This build lacks the platform.
+        return list(enumerate(jax.local_devices(backend=platform_name)))
+    return []
+
+
+def _paddle_cards(paddle: Any) -> list[tuple[int, Any]]:
+    cuda = paddle.device.cuda
+    count = cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+    return [(index, cuda.get_device_properties(index)) for index in range(count)]
+
+
+class Cpu(Backend):
+    is_accelerator = False
+    paddle_type = "cpu"
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        # On x86, torch may use fewer vector instructions than the processor has.
+        level = torch.backends.cpu.get_cpu_capability().lower()
+        return [cpu_identity(level if level.startswith("avx") else None)]
+
+    def torch_open(self, torch: Any, index: int) -> Any:
+        return torch.device("cpu")
+
+    def torch_synchronise(self, torch: Any) -> None:
+        """A call on the CPU has finished when it returns."""
+
+    def jax_devices(self, jax: Any) -> list[Identity]:
+        return [cpu_identity()]
+
+    def paddle_devices(self, paddle: Any) -> list[Identity]:
+        return [cpu_identity()]
+
+
+class Cuda(Backend):
+    torch_precision_source = "torch.backends.cudnn.allow_tf32 = False"
+
+    def driver(self) -> str:
+        one_line_per_card = output_of("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
+        return one_line_per_card.partition("\n")[0]
+
+    def _identity(self, index: int, card: Any) -> Identity:
+        return Identity(self.name, card.name, f"sm{card.major}{card.minor}", index)
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        if torch.version.hip:
+            return []
+        return [self._identity(index, card) for index, card in _torch_cards(torch.cuda)]
+
+    def torch_toolkit(self, torch: Any) -> str:
+        return str(torch.version.cuda)
+
+    def jax_devices(self, jax: Any) -> list[Identity]:
+        found = []
+        for index, card in _jax_cards(jax, self.name):
+            capability = str(getattr(card, "compute_capability", ""))  # Such as "9.0".
+            arch = "sm" + capability.replace(".", "") if capability else ""
+            found.append(Identity(self.name, card.device_kind, arch, index))
+        return found
+
+    def paddle_devices(self, paddle: Any) -> list[Identity]:
+        if paddle.is_compiled_with_rocm():
+            return []
+        return [self._identity(index, card) for index, card in _paddle_cards(paddle)]
+
+    def paddle_toolkit(self, paddle: Any) -> str:
+        return str(paddle.version.cuda())
+
+
+class Rocm(Backend):
+    """AMD's GPUs and Hygon's DCUs. torch and Paddle show them as CUDA devices, with a misleading capability."""
+
+    torch_type = "cuda"
+
+    def driver(self) -> str:
+        # An in-tree amdgpu has no version of its own; it is the kernel's.
+        return text_of("/sys/module/amdgpu/version") or "linux " + platform.release().partition("-")[0]
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        if not torch.version.hip:
+            return []
+        return [
+            Identity(self.name, card.name, getattr(card, "gcnArchName", "").partition(":")[0], index)
+            for index, card in _torch_cards(torch.cuda)
+        ]
+
+    def torch_toolkit(self, torch: Any) -> str:
+        return str(torch.version.hip)
+
+    def jax_devices(self, jax: Any) -> list[Identity]:
+        return [
+            Identity(self.name, card.device_kind, str(getattr(card, "compute_capability", "")), index)
+            for index, card in _jax_cards(jax, self.name)
+        ]
+
+    def paddle_devices(self, paddle: Any) -> list[Identity]:
+        if not paddle.is_compiled_with_rocm():
+            return []
+        # Paddle does not give the real architecture.
+        return [Identity(self.name, card.name, "", index) for index, card in _paddle_cards(paddle)]
+
+
+# By the major and minor parts of an Intel GPU's hardware version.
+_INTEL_ARCHS = {
+    (12, 55): "acm",
+    (12, 56): "acm",
+    (12, 57): "acm",
+    (12, 60): "pvc",
+    (12, 61): "pvc",
+    (20, 1): "bmg",
+    (20, 2): "bmg",
+}
+
+
+class Xpu(Backend):
+    """Intel's GPUs. Paddle's "xpu" is another vendor's."""
+
+    @staticmethod
+    def _arch(card: Any) -> str:
+        # SYCL's architecture number contains the hardware version.
+        hardware = getattr(card, "architecture", 0) >> 8
+        if not hardware:
+            return ""
+        major = (hardware >> 22) & 0x3FF
+        minor = (hardware >> 14) & 0xFF
+        return _INTEL_ARCHS.get((major, minor), f"xe{major}.{minor}")
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        if not hasattr(torch, "xpu"):
+            return []
+        return [
+            Identity(self.name, card.name, self._arch(card), index, details={"driver": card.driver_version})
+            for index, card in _torch_cards(torch.xpu)
+        ]
+
+    def torch_toolkit(self, torch: Any) -> str:
+        return str(getattr(torch.version, "xpu", None))
+
+
+class Mps(Backend):
+    """Apple's GPUs. A machine has at most one."""
+
+    def driver(self) -> str:
+        return "macOS " + platform.mac_ver()[0]
+
+    def torch_devices(self, torch: Any) -> list[Identity]:
+        if not torch.backends.mps.is_available():
+            return []
+        name = getattr(torch.backends.mps, "get_name", processor_name)()
+        chip = re.search(r"\bM\d+\b", name)
+        return [Identity(self.name, name, chip[0].lower() if chip else "")]
+
+    def torch_open(self, torch: Any, index: int) -> Any:
+        return torch.device(self.torch_type, index)
+
+
+class Tpu(Backend):
+    def jax_devices(self, jax: Any) -> list[Identity]:
+        # A TPU gives no architecture, and is known by its name.
+        return [Identity(self.name, card.device_kind, "", index) for index, card in _jax_cards(jax, self.name)]
+
+
+CPU = Cpu("cpu")
+BACKENDS: dict[str, Backend] = {
+    each.name: each for each in (CPU, Cuda("cuda"), Rocm("rocm"), Xpu("xpu"), Mps("mps"), Tpu("tpu"))
+}

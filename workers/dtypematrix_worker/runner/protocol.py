@@ -1,0 +1,303 @@
+"""Everything that the supervisor and a runner say to each other.
+
+A message's fields hold built-in types and other messages only, because the two ends may be different Pythons with
+different NumPys. The channel finds a message's class here by its name.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Callable, Literal
+
+# How far a job had got: building its inputs, calling the op, or reading its outputs.
+Stage = Literal["setup", "call", "read"]
+# A job calls this as it enters each stage.
+EnterStage = Callable[[Stage], None]
+
+
+class Message:
+    """Anything that travels over a channel."""
+
+
+class Job(Message):
+    """Work for a session. Each job gets exactly one reply."""
+
+
+class Reply(Message):
+    """What became of a job."""
+
+
+# Parts of other messages
+
+
+@dataclass(frozen=True)
+class Identity(Message):
+    """A device, as its framework describes it."""
+
+    backend: str
+    device_name: str
+    # Empty if the framework does not say.
+    arch: str
+    # Its position among its backend's devices.
+    index: int = 0
+    # Settings that change results.
+    variant: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class InputTensor(Message):
+    dtype: str
+    # The shape and the bytes are those of the values as they lie in memory.
+    shape: tuple[int, ...]
+    data: bytes
+    # The permutation of the stored axes that gives the op's input.
+    permute: tuple[int, ...] | None
+    # The last element of each row is a gap, to be sliced off.
+    padded: bool
+
+
+@dataclass(frozen=True)
+class OutputTensor(Message):
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+# Between the supervisor and the host process
+
+
+@dataclass(frozen=True)
+class Imported(Message):
+    version: str
+    # An upgrade of the framework replaces these files.
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class NotImported(Message):
+    error: str
+    installed: bool
+    # These are known if the broken install still has its metadata.
+    version: str | None = None
+    cpu: Identity | None = None
+
+
+@dataclass(frozen=True)
+class Preload(Message):
+    """What the host imports once, so that the sessions that it forks need not."""
+
+    catalogue: bool = False
+    # The paths of single-file modules, by name, to load if the probed interpreter lacks them.
+    lend: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StartSession(Message):
+    """The descriptors of the session's socket and log follow this message."""
+
+    preload: Preload
+
+
+@dataclass(frozen=True)
+class SessionStarted(Message):
+    pid: int
+
+
+@dataclass(frozen=True)
+class EndSession(Message):
+    pid: int
+
+
+@dataclass(frozen=True)
+class SessionEnded(Message):
+    status: int
+
+
+# Between the supervisor and a session
+
+
+@dataclass(frozen=True)
+class Batch(Message):
+    jobs: list[Job]
+    # Seconds for each job.
+    timeout: float
+    # Whether to send `Entered` at each stage.
+    trace: bool
+
+
+@dataclass(frozen=True)
+class Entered(Message):
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class ListAccelerators(Job):
+    """Answered by `Accelerators`."""
+
+
+@dataclass(frozen=True)
+class Accelerators(Reply):
+    identities: list[Identity]
+
+
+@dataclass(frozen=True)
+class OpenDevice(Job):
+    """Answered by `Opened`."""
+
+    backend: str
+    index: int
+    # The dtypes to look for in the framework.
+    dtypes: list[str]
+    # Folders from which cases may import.
+    paths: list[str]
+    # The environment variables that change results. Those that are set go into the variant.
+    variables: list[str]
+
+
+@dataclass(frozen=True)
+class Opened(Reply):
+    identity: Identity
+    # Those that the framework has.
+    dtypes: list[str]
+
+
+@dataclass(frozen=True)
+class RunCase(Job):
+    """Run `setup`, build the tensors, then run `prepare` and `call`, which sets `result`. Answered by `Outputs`."""
+
+    setup: str
+    tensors: dict[str, InputTensor]
+    prepare: str
+    call: str
+    # Whether the call goes through the framework's compiler.
+    compiles: bool
+
+
+@dataclass(frozen=True)
+class Ran(Reply):
+    """The op returned."""
+
+    # Why we think that it ran on the CPU instead of the device.
+    fallback: str | None
+
+
+@dataclass(frozen=True)
+class Outputs(Ran):
+    tensors: list[OutputTensor]
+
+
+# Any job may get one of these replies instead of its own
+
+
+@dataclass(frozen=True)
+class Raised(Reply):
+    error: str
+    # The names of the exception's class and of its bases.
+    types: list[str]
+    stage: Stage
+
+    @classmethod
+    def of(cls, error: BaseException, stage: Stage) -> Raised:
+        types = [kind.__name__ for kind in type(error).__mro__]
+        return cls(f"{type(error).__name__}: {error}", types, stage)
+
+
+@dataclass(frozen=True)
+class Lost(Reply):
+    """The job cost its session."""
+
+    # None if the job was not traced.
+    stage: Stage | None
+
+
+@dataclass(frozen=True)
+class DeviceBroken(Lost):
+    """The job raised, and now everything on the device fails."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Died(Lost):
+    """The supervisor gives this reply for a session that has ended."""
+
+    # An exit status, or a signal's number with a minus sign.
+    status: int
+    # The end of what the process printed.
+    log: str
+
+
+@dataclass(frozen=True)
+class Hung(Lost):
+    """The supervisor gives this reply for a session that stayed silent."""
+
+
+# torch's OpInfo catalogue
+
+
+class CatalogueJob(Job):
+    """Work that only a framework with a catalogue can do."""
+
+
+@dataclass(frozen=True)
+class ListEntries(CatalogueJob):
+    """Answered by `Entries`."""
+
+
+@dataclass(frozen=True)
+class Entries(Reply):
+    # Whether each op has a gradient, by the catalogue's name for it.
+    differentiable: dict[str, bool]
+
+
+# "cases" and "cell" are answered by `Samples`, "case" by `Checked`, "control" by `Ran` and "script" by `ScriptParts`.
+EntryWant = Literal["cases", "cell", "case", "control", "script"]
+
+
+@dataclass(frozen=True)
+class EntryJob(CatalogueJob):
+    want: EntryWant
+    entry: str
+    dtype: str
+    backward: bool
+    case: str | None = None
+
+
+@dataclass(frozen=True)
+class Samples(Reply):
+    # Each case's name, and whether it is an edge case.
+    cases: list[tuple[str, bool]]
+    # One for each case, if the whole cell was asked for.
+    replies: list[Reply] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Difference(Message):
+    what: Literal["shape", "dtype", "value", "sorted magnitude"]
+    expected: str
+    observed: str
+    output: int = 0
+    index: list[int] = field(default_factory=list)
+    allowed: float | None = None
+    # How many elements are wrong, and how many there are.
+    count: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Checked(Ran):
+    # What checked the values. None if nothing could.
+    reference: str | None
+    wrong: Difference | None
+    # The arguments in words, if something is wrong.
+    input: str
+    # The call may have reached no kernel.
+    shortcut: bool
+
+
+@dataclass(frozen=True)
+class ScriptParts(Reply):
+    tensors: list[str]
+    function: str | None
+    arguments: str
+    differentiated: list[str]
