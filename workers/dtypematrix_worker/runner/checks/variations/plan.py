@@ -1,0 +1,225 @@
+"""Which variants an op gets, under which names. What does not depend on the dtype is worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, islice, zip_longest
+from typing import Callable
+
+from ..calls import Call, Form, Layout, Reference, Variant
+from ..ranges import NumberRange
+from . import edges, forms, magnitudes, sizes
+
+_MAGNITUDES = {
+    "large values": magnitudes.large_values,
+    "small values": magnitudes.small_values,
+    "large mean": magnitudes.large_mean,
+    "constant rows": magnitudes.constant_rows,
+    "one NaN": magnitudes.one_nan,
+}
+# The names of the edge cases. History compares cases by name, so these stay as they are.
+KINDS = (
+    *edges.SPECIAL_KINDS,
+    *edges.SWEEP_KINDS,
+    *_MAGNITUDES,
+    "real sizes",
+    "real sizes, channels last",
+    "other layouts",
+    "other ranks",
+    "in place",
+    "out argument",
+    "one tensor twice",
+    "float32 operands",
+)
+
+# How many of an op's ordinary calls are varied, and how many grown calls it gets.
+_SEEDS_TO_GROW = 6
+_SEEDS_TO_VARY = 3
+_ELEMENTWISE_SEEDS = 2
+_MOST_LONG_CALLS = 5
+
+
+@dataclass(frozen=True)
+class _Growth:
+    call: Call
+    direction: sizes.Direction
+    # The other directions of the same call.
+    others: list[sizes.Direction]
+
+
+@dataclass
+class Plan:
+    """`seeds` are an op's ordinary calls, the most telling first."""
+
+    seeds: Sequence[Call]
+    reference: Reference
+    # False for an op whose input must keep its structure, such as a factorised matrix.
+    may_grow: bool = True
+    may_change_values: bool = True
+    # Whether elementwise edge values are wanted. A record lists its own, since it knows the op's domain.
+    finds_elementwise: bool = True
+
+    @cached_property
+    def _elementwise(self) -> list[Call]:
+        """Each on short vectors."""
+        if not (self.may_change_values and self.finds_elementwise):
+            return []
+        found = (edges.as_elementwise(each, self.reference) for each in self.seeds[:_SEEDS_TO_GROW])
+        return [each for each in found if each is not None]
+
+    @cached_property
+    def _compound(self) -> list[Call]:
+        """The seeds that have data and are not elementwise."""
+        elementwise = [each.seed for each in self._elementwise]
+        seeds = [each for each in self.seeds[:_SEEDS_TO_GROW] if all(each.seed is not other for other in elementwise)]
+        return [each for each in seeds if each.data_positions][:_SEEDS_TO_VARY]
+
+    @cached_property
+    def _growths(self) -> list[_Growth]:
+        """Each seed takes its turn, so that a cap on their number still leaves a variety."""
+        by_seed = []
+        for seed in self.seeds[:_SEEDS_TO_GROW] if self.may_grow else []:
+            call = sizes.refilled(seed)
+            found = sizes.directions(call, self.reference)
+            by_seed.append([_Growth(call, each, [other for other in found if other is not each]) for each in found])
+        return [each for each in chain.from_iterable(zip_longest(*by_seed)) if each is not None]
+
+    @cached_property
+    def modest_calls(self) -> list[Call]:
+        """Calls that are large enough for a vector body and another choice of kernel, and still quick."""
+        return [each.direction.grown(each.call, sizes.MODEST) for each in self._growths]
+
+    def _grown(self, growth: _Growth, at_most: int) -> Iterator[Variant]:
+        call = sizes.trimmed(growth.call, growth.others, self.reference)
+        length = sizes.longest(call, growth.direction, self.reference, at_most)
+        if length is not None:
+            yield Variant(growth.direction.grown(call, length), terms=length)
+
+    def _windows(self, sliding: Iterable[_Growth]) -> Iterator[_Growth]:
+        for growth in sliding:
+            window = sizes.as_a_window(growth.call, growth.direction, self.reference)
+            if window is not None:
+                yield replace(growth, direction=window)
+
+    def _larger_outputs(self) -> Iterator[_Growth]:
+        for seed in self.seeds[:_SEEDS_TO_VARY] if self.may_grow else []:
+            for direction in sizes.output_directions(seed, self.reference):
+                yield _Growth(sizes.refilled(seed), direction, [])
+
+    @cached_property
+    def _real_sizes(self) -> list[Variant]:
+        combining = [each for each in self._growths if sizes.combines(each.call, each.direction, self.reference)]
+        batches = [each for each in self._growths if all(each is not other for other in combining)]
+        long = [*_of_each_rank_first(combining)[:_MOST_LONG_CALLS], *islice(self._windows(batches), 1)]
+        medium = [*batches[:1], *islice(self._larger_outputs(), 1)]
+        variants = [variant for each in long for variant in self._grown(each, sizes.LONG)]
+        return variants + [variant for each in medium for variant in self._grown(each, sizes.MEDIUM)]
+
+    @cached_property
+    def _other_ranks(self) -> list[Call]:
+        seeds = self._compound if self.may_grow else []
+        return [each for seed in seeds for each in forms.other_ranks(seed, self.reference)]
+
+    @cached_property
+    def _everyday(self) -> list[Call]:
+        """The calls that are tried in other layouts and forms."""
+        seeds = list(self.seeds[:_SEEDS_TO_VARY])
+        # One of the highest rank, for channels last, and the axis of channels among those that grow.
+        images = [each for each in self._growths if (0, 1) in each.direction.axes and _rank(each.call) > 3]
+        grown = [each.direction.grown(each.call, sizes.MODEST) for each in images[:1]]
+        return seeds[:2] + (grown or self.modest_calls[:1] or seeds[2:])
+
+    def variants(self, kind: str, numbers: NumberRange) -> list[Variant]:
+        """Those of one kind, with values that suit the range. Some may be invalid, which the reference will tell."""
+        if kind in (*edges.SPECIAL_KINDS, *edges.SWEEP_KINDS):
+            return list(self._edge_values(kind, numbers))
+        if kind in _MAGNITUDES:
+            is_wanted = self.may_change_values and not numbers.is_integral
+            return [each for seed in self._compound if is_wanted for each in _MAGNITUDES[kind](seed, numbers)]
+        makers: dict[str, Callable[[NumberRange], Iterable[Variant]]] = {
+            "real sizes": self._at_real_sizes,
+            "real sizes, channels last": self._at_real_sizes_channels_last,
+            "other layouts": self._in_other_layouts,
+            "other ranks": self._in_other_ranks,
+            "in place": partial(self._in_forms, [Form.IN_PLACE]),
+            "out argument": partial(self._in_forms, [Form.OUT, Form.STRIDED_OUT]),
+            "one tensor twice": self._with_one_tensor_twice,
+            "float32 operands": self._with_float32,
+        }
+        return list(makers[kind](numbers))
+
+    def _edge_values(self, kind: str, numbers: NumberRange) -> Iterator[Variant]:
+        is_special = kind in edges.SPECIAL_KINDS
+        for example in _with_distinct_options(self._elementwise)[:_ELEMENTWISE_SEEDS]:
+            arity = len(example.data_positions)
+            by_kind = edges.crossed_specials(numbers, arity) if is_special else edges.swept_values(numbers, arity)
+            if kind not in by_kind:
+                continue
+            call = edges.on_vectors(example, by_kind[kind])
+            if numbers.is_integral:
+                call = edges.without_invalid_integers(call, example, self.reference)
+            yield Variant(edges.in_body_and_tail(call) if is_special else call, is_elementwise=True)
+
+    def _at_real_sizes(self, numbers: NumberRange) -> list[Variant]:
+        return self._real_sizes
+
+    def _at_real_sizes_channels_last(self, numbers: NumberRange) -> Iterator[Variant]:
+        images = [each for each in self._real_sizes if _rank(each.call) > 3]
+        for variant in images[:2]:
+            for call in islice(forms.laid_out(variant.call, Layout.CHANNELS_LAST), 1):
+                yield replace(variant, call=call)
+                for mixed in islice(forms.with_float32(call, numbers), 1):
+                    yield replace(variant, call=mixed)
+
+    def _in_other_layouts(self, numbers: NumberRange) -> Iterator[Variant]:
+        for call in self._everyday:
+            for layout in (Layout.TRANSPOSED, Layout.CHANNELS_LAST, Layout.EVERY_OTHER):
+                yield from map(Variant, forms.laid_out(call, layout))
+
+    def _in_other_ranks(self, numbers: NumberRange) -> Iterator[Variant]:
+        for call in self._other_ranks:
+            yield Variant(call)
+            # Another rank may take another kernel, which may not guard against overflow as the first does.
+            if self.may_change_values and numbers.is_short and not numbers.is_integral:
+                yield from magnitudes.large_values(call, numbers)
+
+    def _in_forms(self, wanted: list[Form], numbers: NumberRange) -> Iterator[Variant]:
+        for call in self._everyday:
+            yield from (Variant(replace(call, form=form)) for form in wanted)
+        for call in self._everyday[:1]:
+            for strided in islice(forms.laid_out(call, Layout.EVERY_OTHER), 1):
+                yield Variant(replace(strided, form=wanted[0]))
+
+    def _with_one_tensor_twice(self, numbers: NumberRange) -> Iterator[Variant]:
+        if not self.may_change_values:
+            return
+        twice = (each for seed in [*self._elementwise, *self.seeds] for each in forms.with_one_tensor_twice(seed))
+        for call in islice(twice, 2):
+            yield Variant(call)
+            yield Variant(replace(call, form=Form.IN_PLACE))
+            if numbers.has_nan:
+                yield Variant(call.with_values(call.data_positions, magnitudes.with_a_nan))
+
+    def _with_float32(self, numbers: NumberRange) -> Iterator[Variant]:
+        for call in [*self.seeds[:_SEEDS_TO_GROW], *self.modest_calls[:1]]:
+            yield from map(Variant, forms.with_float32(call, numbers))
+
+
+def _rank(call: Call) -> int:
+    return len(call.operands[0].shape) if call.operands else 0
+
+
+def _of_each_rank_first(growths: list[_Growth]) -> list[_Growth]:
+    """Ops often have a kernel for each rank."""
+    firsts = {_rank(each.call): each for each in reversed(growths)}
+    return sorted(growths, key=lambda each: firsts[_rank(each.call)] is not each)
+
+
+def _with_distinct_options(calls: list[Call]) -> list[Call]:
+    """On vectors, calls that differed only in their shapes are the same call."""
+    firsts: dict[tuple[int, str], Call] = {}
+    for call in calls:
+        firsts.setdefault((len(call.operands), call.options), call)
+    return list(firsts.values())
