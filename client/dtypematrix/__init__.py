@@ -20,9 +20,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Answer", "BadName", "Client", "DtypematrixError", "Unavailable", "require", "requires", "supports"]
 
-_MODULES = {"Answer": "answers", "Client": "client"}
-_MODULES |= dict.fromkeys(["BadName", "DtypematrixError", "Unavailable"], "errors")
-_MODULES |= dict.fromkeys(["require", "requires", "supports"], "testing.api")
+_MODULES = {
+    "Answer": "answers",
+    "BadName": "errors",
+    "Client": "client",
+    "DtypematrixError": "errors",
+    "Unavailable": "errors",
+    "require": "testing.api",
+    "requires": "testing.api",
+    "supports": "testing.api",
+}
 
 
 def __getattr__(name: str) -> object:

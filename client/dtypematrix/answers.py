@@ -1,32 +1,52 @@
 """The rules that turn measurements into an answer. They are pure, so every source answers alike."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 from packaging.version import Version
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding, known
+from dtypematrix.measurements import (
+    Measurement,
+    agreed,
+    combined_reason,
+    combined_status,
+    conclusive,
+    count_serious_caveats,
+    deciding,
+    merged_caveats,
+)
+from dtypematrix.names.backends import Backend
 from dtypematrix.names.devices import DeviceNames
-from dtypematrix.names.frameworks import Backend, Mode
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, has_full_suite
+from dtypematrix.names.modes import DEFAULT_MODE, Mode
 from dtypematrix.names.ops import CORE_OPS
 from dtypematrix.names.spelling import clean, fold, mistyped
 from dtypematrix.names.versions import version_matches
 from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Scope
+from dtypematrix.references import Check, check_against
 from dtypematrix.report import CaseResult, Result
-from dtypematrix.statuses import MEANINGS, Action, AnswerStatus, Status
+from dtypematrix.statuses import MEANINGS, WORKING, Action, AnswerStatus
+from dtypematrix.tolerance import (
+    TolerantAnswerStatus,
+    TolerantCase,
+    TolerantStatus,
+    is_unfamiliar_status,
+    with_familiar_status,
+)
+from dtypematrix.wording import counted
 
 _LISTED_DEVICES = DeviceNames()
 
 
 class Evidence(BaseModel):
     run: str
-    status: Status
+    status: TolerantStatus
     reason: str | None
     device: str
     device_name: str = Field(description="As the framework reported it.")
@@ -41,10 +61,10 @@ class Evidence(BaseModel):
 class Hint(BaseModel):
     """Something nearby. It never sets the status."""
 
-    kind: Literal["version", "device", "note"]
+    kind: str = Field(description="version, device or note.")
     device: str | None
     version: str | None = None
-    status: AnswerStatus | None = None
+    status: TolerantAnswerStatus | None = None
     text: str | None = Field(None, description="A note's.")
     url: str | None = Field(None, description="A note's.")
 
@@ -64,74 +84,121 @@ class Answer(BaseModel):
     reason: str | None
     blocked_by: str | None
     reference: str | None = Field(description="What the values were checked against.")
-    cases: list[CaseResult]
-    caveats: list[CaseResult]
+    cases: list[TolerantCase]
+    caveats: list[TolerantCase] = Field(description="Serious ones first.")
     traits: dict[str, str]
+    # An older server sends none of the next five.
+    serious_caveats: int = Field(0, description="How many of the caveats are serious.")
+    plainest_call_works: bool | None = Field(None, description="If the status is partial, and the report says.")
+    checked: str | None = Field(None, description="How the cell was checked, in plain sentences.")
+    checked_outside_framework: bool | None = Field(
+        None, description="Whether the expected values came from outside the framework. Null if that is not known."
+    )
+    dropped_cases: int = Field(
+        0, description="Ordinary cases that could not be judged. Of several environments, the most that any dropped."
+    )
     measured_on: list[str] = Field(description="The only device models that the answer speaks of.")
     evidence: list[Evidence]
     related: list[Hint]
     command: str | None = Field(description="If the status is unknown: what would measure it, on such a machine.")
     url: str
 
+    @model_validator(mode="before")
+    @classmethod
+    def _acts_only_on_a_familiar_status(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and is_unfamiliar_status(fields.get("status")):
+            unknown = MEANINGS["unknown"]
+            consequences = {"supported": unknown.supported, "action": unknown.action, "since": None}
+            return with_familiar_status(fields) | consequences
+        return fields
+
     def __bool__(self) -> bool:
         raise TypeError("An answer may be unknown, so it has no truth value. Use .supported or .action.")
 
 
-def _narrowed_to_case(measurements: Sequence[Measurement], case: str) -> list[Measurement]:
+def _cases_by_spelling(result: Result) -> dict[str, CaseResult]:
+    """Its cases and caveats. Where two share a spelling, the first."""
+    found: dict[str, CaseResult] = {}
+    for case in [*result.cases, *result.caveats]:
+        found.setdefault(fold(clean(case.name)), case)
+    return found
+
+
+def _with_only(result: Result, case: CaseResult) -> Result:
+    alone = {
+        "status": case.status,
+        "reason": case.reason,
+        "blocked_by": result.blocked_by if case.status == "unsupported" else None,
+        "cases": [case],
+        "caveats": [each for each in result.caveats if fold(clean(each.name)) == fold(clean(case.name))],
+        "plainest_call_works": None,
+    }
+    return result.model_copy(update=alone)
+
+
+def _narrowed_to_case(measurements: Sequence[Measurement], asked: str) -> list[Measurement]:
     """Each measurement as if that case were its only one."""
-
-    def is_asked(each: CaseResult) -> bool:
-        return fold(clean(each.name)) == fold(case)
-
     narrowed = []
+    names: dict[str, str] = {}
     for measurement in measurements:
         result = measurement.result
-        if found := next(filter(is_asked, [*result.cases, *result.caveats]), None):
-            alone = {
-                "status": found.status,
-                "reason": found.reason,
-                "blocked_by": result.blocked_by if found.status == "unsupported" else None,
-                "cases": [found],
-                "caveats": [*filter(is_asked, result.caveats)],
-            }
-            narrowed.append(replace(measurement, result=result.model_copy(update=alone)))
+        cases = _cases_by_spelling(result)
+        names |= {spelling: case.name for spelling, case in cases.items()}
+        if case := cases.get(fold(asked)):
+            narrowed.append(replace(measurement, result=_with_only(result, case)))
         elif result.status == "unsupported" and not result.cases:
             narrowed.append(measurement)  # The op or dtype is absent, and so is every case of it.
-    names = {fold(clean(c.name)): c.name for m in measurements for c in [*m.result.cases, *m.result.caveats]}
-    if names and fold(case) not in names:
-        raise mistyped("case", case, case, names)
+    if names and fold(asked) not in names:
+        raise mistyped("case", asked, asked, names)
     return narrowed
 
 
-def _related(measured: Sequence[Measurement], scope: Scope, devices: DeviceNames) -> list[Hint]:
-    def hint(kind: Literal["version", "device"], device: str, version: str | None) -> list[Hint]:
-        chosen = deciding(measured, replace(scope, device=device, version=version))
-        status = combined_status(chosen)
-        return [Hint(kind=kind, device=device, version=str(m.version), status=status) for m in chosen[:1]]
+def _hint(kind: str, measured: Sequence[Measurement], scope: Scope) -> Hint | None:
+    chosen = deciding(measured, scope)
+    if not chosen:
+        return None
+    return Hint(kind=kind, device=scope.device, version=str(chosen[0].version), status=combined_status(chosen))
 
-    hints: list[Hint] = []
-    if scope.version is not None:
-        here = [each for each in measured if each.origin.is_on(scope.device)]
-        for model in sorted({each.origin.device.model for each in here}):
-            versions = sorted({each.version for each in here if each.origin.device.model == model})
-            others = [version for version in versions if not version_matches(version, scope.version)]
-            older = [version for version in others if version < Version(scope.version)]
-            for neighbour in older[-1:] + others[len(older) :][:1]:
-                hints += hint("version", model, str(neighbour))
-    elsewhere = {each.origin.device for each in measured if not each.origin.is_on(scope.device)}
+
+def _version_hints(measured: Sequence[Measurement], scope: Scope) -> Iterator[Hint | None]:
+    """For each model in scope, the nearest measured version on either side of the answer's."""
+    if scope.version is None:
+        return
+    in_scope = [each for each in measured if scope.covers_device(each.origin.device)]
+    for model in sorted({each.origin.device.model for each in in_scope}):
+        versions = {each.version for each in in_scope if each.origin.device.model == model}
+        others = sorted(version for version in versions if not version_matches(version, scope.version))
+        older = [version for version in others if version < Version(scope.version)]
+        newer = others[len(older) :]
+        for neighbour in older[-1:] + newer[:1]:
+            yield _hint("version", measured, replace(scope, device=model, version=str(neighbour)))
+
+
+def _device_hints(measured: Sequence[Measurement], scope: Scope, devices: DeviceNames) -> Iterator[Hint | None]:
+    """The other models of the same architecture, in the same version if they have it and otherwise in their newest."""
+    elsewhere = {each.origin.device for each in measured if not scope.covers_device(each.origin.device)}
     for model in sorted({each.model for each in elsewhere if devices.is_arch_of(each.arch, scope.device)}):
-        hints += hint("device", model, scope.version) or hint("device", model, None)
-    return hints
+        in_this_version = replace(scope, device=model)
+        in_any_version = replace(in_this_version, version=None)
+        yield _hint("device", measured, in_this_version) or _hint("device", measured, in_any_version)
+
+
+def _nearby(measured: Sequence[Measurement], scope: Scope, devices: DeviceNames) -> list[Hint]:
+    hints = [*_version_hints(measured, scope), *_device_hints(measured, scope, devices)]
+    return [hint for hint in hints if hint is not None]
 
 
 def _since(chosen: Sequence[Measurement], measured: Sequence[Measurement]) -> str | None:
-    status, since = combined_status(chosen), None
+    """The oldest version from which the chosen measurements' status has held on their devices."""
+    status = combined_status(chosen)
     if status in ("unknown", "varies"):
         return None
     models = {each.origin.device.model for each in chosen}
-    earlier = [m for m in measured if m.origin.device.model in models and m.version <= chosen[0].version]
-    for version, group in groupby(sorted(earlier, key=lambda m: m.version, reverse=True), lambda m: m.version):
-        if combined_status(group) != status:
+    so_far = [each for each in measured if each.origin.device.model in models and each.version <= chosen[0].version]
+    so_far.sort(key=lambda each: each.version, reverse=True)
+    since = None
+    for version, in_version in groupby(so_far, lambda each: each.version):
+        if combined_status(in_version) != status:
             break
         since = str(version)
     return since
@@ -145,25 +212,39 @@ class Standing(BaseModel):
     version: str
     status: AnswerStatus
     since: str | None
+    serious_caveats: int = 0
 
 
 def standings(measurements: Sequence[Measurement], scope: Scope) -> list[Standing]:
-    measured, found = known(measurements), []
-    for device in sorted({each.origin.device.model: each.origin.device for each in measured}.values()):
+    measured = conclusive(measurements)
+    by_model = {each.origin.device.model: each.origin.device for each in measured}
+    found = []
+    for device in sorted(by_model.values()):
         chosen = deciding(measured, replace(scope, device=device.model, version=None))
-        version, status, since = str(chosen[0].version), combined_status(chosen), _since(chosen, measured)
-        found.append(Standing(device=device.model, backend=device.backend, version=version, status=status, since=since))
+        standing = Standing(
+            device=device.model,
+            backend=device.backend,
+            version=str(chosen[0].version),
+            status=combined_status(chosen),
+            since=_since(chosen, measured),
+            serious_caveats=count_serious_caveats([each.result for each in chosen]),
+        )
+        found.append(standing)
     return found
 
 
-def _command(question: Question) -> str:
+def _probe_command(question: Question) -> str:
     scope = question.scope
     words = ["dtypematrix", "probe", "--op", question.op, "--dtype", question.dtype]
-    is_a_cpu = scope.device is not None and _LISTED_DEVICES.overlap("cpu", scope.device)
-    words += ["--device", "cpu" if is_a_cpu else scope.device] if scope.device else []
-    words += ["--framework", scope.framework] if scope.framework != "torch" else []
-    words += ["--mode", scope.mode] if scope.mode != "forward" else []
-    words += ["--suite", "full"] if question.op not in CORE_OPS and scope.framework == "torch" else []
+    if scope.device:
+        is_a_cpu = _LISTED_DEVICES.overlap("cpu", scope.device)
+        words += ["--device", "cpu" if is_a_cpu else scope.device]
+    if scope.framework != DEFAULT_FRAMEWORK:
+        words += ["--framework", scope.framework]
+    if scope.mode != DEFAULT_MODE:
+        words += ["--mode", scope.mode]
+    if question.op not in CORE_OPS and has_full_suite(scope.framework):
+        words += ["--suite", "full"]
     return shlex.join([*words, "--upload"])
 
 
@@ -184,16 +265,50 @@ def evidence_of(measurement: Measurement) -> Evidence:
     )
 
 
+def _checks(results: Sequence[Result]) -> list[Check]:
+    """The distinct ways in which the results' values were checked. A refused op has no values."""
+    checks = []
+    for result in results:
+        if result.reference and result.status not in ("unsupported", "unknown"):
+            checks.append(check_against(result.reference))
+        elif result.status in WORKING:
+            checks.append(Check("The report does not say how values were checked.", None))
+    return list(dict.fromkeys(checks))
+
+
+def _how_checked(checks: Sequence[Check], dropped: int) -> str | None:
+    sentences = [check.sentence for check in checks]
+    if len(checks) > 1:
+        sentences.insert(0, "The environments were checked in different ways.")
+    if dropped:
+        verb = "was" if dropped == 1 else "were"
+        sentences.append(f"{counted(dropped, 'ordinary case')} could not be judged, and {verb} dropped.")
+    return " ".join(sentences) or None
+
+
+def _merged_traits(results: Sequence[Result]) -> dict[str, str]:
+    merged = {}
+    for name in sorted({name for each in results for name in each.traits}):
+        merged[name] = agreed(each.traits[name] for each in results if name in each.traits) or "varies"
+    return merged
+
+
 def what_results_say(results: Sequence[Result]) -> dict[str, Any]:
-    """The fields of an answer that merge its deciding results, which come latest first."""
-    caveats = {(caveat.name, caveat.status): caveat for each in reversed(results) for caveat in each.caveats}
-    names = sorted({name for each in results for name in each.traits})
+    """The fields of an answer that merge its deciding results, in the answer's order. The results come newest first."""
+    status = agreed(each.status for each in results)
+    checks = _checks(results)
+    dropped = max((len(each.dropped_cases) for each in results), default=0)
     return {
         "blocked_by": agreed(each.blocked_by for each in results),
         "reference": agreed(each.reference for each in results),
-        "cases": results[0].cases if agreed(each.status for each in results) else [],
-        "caveats": list(caveats.values()),
-        "traits": {name: agreed(r.traits[name] for r in results if name in r.traits) or "varies" for name in names},
+        "cases": results[0].cases if status else [],
+        "caveats": merged_caveats(results),
+        "traits": _merged_traits(results),
+        "serious_caveats": count_serious_caveats(results),
+        "plainest_call_works": agreed(each.plainest_call_works for each in results) if status == "partial" else None,
+        "checked": _how_checked(checks, dropped),
+        "checked_outside_framework": agreed(check.is_outside_framework for check in checks),
+        "dropped_cases": dropped,
     }
 
 
@@ -209,13 +324,16 @@ def answer_from(
     notes: Iterable[Note] = (),
     site: str = "",
 ) -> Answer:
-    """`measurements` are those of the question's cell and framework: each environment's latest known one, if any."""
+    """Pass one measurement of the cell for each environment of the framework: its latest conclusive one, if any."""
     if question.case is not None:
         measurements = _narrowed_to_case(measurements, question.case)
     chosen = deciding(measurements, question.scope)
     results = [each.result for each in chosen]
     status = combined_status(chosen)
-    scope = replace(question.scope, version=str(chosen[0].version)) if known(chosen) else question.scope
+    measured = conclusive(measurements)
+    scope = question.scope
+    if conclusive(chosen):
+        scope = replace(scope, version=str(chosen[0].version))
     return Answer(
         op=question.op,
         dtype=question.dtype,
@@ -226,10 +344,10 @@ def answer_from(
         action=MEANINGS[status].action,
         reason=combined_reason(chosen),
         **what_results_say(results),
-        measured_on=sorted({each.origin.device.model for each in known(chosen)}),
+        measured_on=sorted({each.origin.device.model for each in conclusive(chosen)}),
         evidence=[evidence_of(each) for each in chosen],
-        related=_related(known(measurements), scope, devices) + note_hints(question, devices, notes),
-        since=_since(chosen, known(measurements)),
-        command=_command(question) if status == "unknown" else None,
+        related=_nearby(measured, scope, devices) + note_hints(question, devices, notes),
+        since=_since(chosen, measured),
+        command=_probe_command(question) if status == "unknown" else None,
         url=f"{site}/ui/cell?{question.query_string()}",
     )

@@ -1,18 +1,20 @@
 """The rules that turn measurements into history. Like the answer rules, they are pure."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dtypematrix.measurements import Measurement, known
+from dtypematrix.measurements import Measurement, conclusive
 from dtypematrix.names.dtypes import dtype_order
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import CaseResult, Result
-from dtypematrix.statuses import Status
+from dtypematrix.statuses import WORKING, Status
+from dtypematrix.tolerance import TolerantStatus
 
 # `cases_differ` appears only in a diff: the statuses differ, though no case that both sides have does.
 Kind = Literal["regression", "fix", "behaviour", "flaky", "probe_changed", "cases_differ"]
@@ -24,19 +26,20 @@ _FAULTS = ("incorrect", "crash")
 
 class Side(BaseModel):
     version: str
-    status: Status
+    status: TolerantStatus
     framework: str
     device: str
     run: str
     date: datetime
     driver: str | None
+    serious_caveats: int = 0
 
 
 class Change(BaseModel):
     model_config = ConfigDict(populate_by_name=True)
 
     kind: Kind
-    minor: bool = Field(description="Only a caveat came or went.")
+    minor: bool = Field(description="Only caveats came or went, and none of them is serious.")
     op: str
     dtype: str
     device: str
@@ -47,6 +50,7 @@ class Change(BaseModel):
     cases: list[str] = Field(description="The cases, or the traits, that changed.")
     reason: str | None = Field(description="What goes wrong on the worse side.")
     driver_only: bool = Field(description="Nothing but the driver differs between the two sides.")
+    serious: bool = Field(False, description="The change is that a serious caveat came or went.")
 
     @property
     def id(self) -> str:
@@ -58,37 +62,85 @@ class _Difference(NamedTuple):
     cases: Sequence[str] = ()
     reason: str | None = None
     minor: bool = False
+    serious: bool = False
 
 
 def _falls(before: Status, after: Status) -> bool:
     return _BEST_FIRST.index(after) > _BEST_FIRST.index(before)
 
 
+def _judged_cases(result: Result) -> dict[str, CaseResult]:
+    return {case.name: case for case in result.cases if case.status != "unknown"}
+
+
+def _case_fell(before: CaseResult, after: CaseResult) -> bool:
+    if after.kind != "ordinary" or after.status == "unknown":
+        return False
+    # An edge case that has become ordinary may well be refused, but it may not be wrong.
+    is_comparable = before.kind == "ordinary" or after.status in _FAULTS
+    return is_comparable and _falls(before.status, after.status)
+
+
 def _worsened(before: Result, after: Result) -> _Difference | None:
-    """What is worse in `after`, among the ordinary cases that both have, or else in the status."""
-    if not (before.cases and after.cases):
-        return _Difference("regression", reason=after.reason) if _falls(before.status, after.status) else None
-    earlier = {case.name: case for case in before.cases if case.status != "unknown"}
-    fallen = [
-        case
-        for case in after.cases
-        if case.name in earlier
-        and case.status != "unknown"
-        and case.kind == "ordinary"
-        and (earlier[case.name].kind == "ordinary" or case.status in _FAULTS)
-        and _falls(earlier[case.name].status, case.status)
-    ]
-    reason = next((case.reason or after.reason for case in fallen), None)
-    return _Difference("regression", [case.name for case in fallen], reason) if fallen else None
+    """The ordinary cases that both results have, and that fell. If either lists no cases, the statuses are compared."""
+    if not before.cases or not after.cases:
+        if _falls(before.status, after.status):
+            return _Difference("regression", reason=after.reason)
+        return None
+    earlier = _judged_cases(before)
+    fallen = [case for case in after.cases if case.name in earlier and _case_fell(earlier[case.name], case)]
+    if not fallen:
+        return None
+    return _Difference("regression", [case.name for case in fallen], fallen[0].reason or after.reason)
+
+
+def _removed(before: Result, after: Result) -> _Difference | None:
+    """Something worked, and now nothing runs. A version that removes an op also changes or drops its cases."""
+    had_a_working_case = any(case.kind == "ordinary" and case.status in WORKING for case in before.cases)
+    if after.status == "unsupported" and (before.status in WORKING or had_a_working_case):
+        return _Difference("regression", reason=after.reason)
+    return None
+
+
+def _added_caveats(before: Result, after: Result) -> list[CaseResult]:
+    """The caveats that `before` was tried for and did not have, or had as minor ones that are now serious."""
+    had = {caveat.name: caveat for caveat in before.caveats}
+    tried = _judged_cases(before)
+    # A harness that lists no edge cases can only be taken at its word.
+    lists_edge_cases = any(case.kind == "edge" for case in before.cases)
+    added = []
+    for caveat in after.caveats:
+        if caveat.name in had:
+            is_added = had[caveat.name].severity == "minor" and caveat.severity == "serious"
+        else:
+            is_added = caveat.name in tried or not lists_edge_cases
+        if is_added:
+            added.append(caveat)
+    return added
+
+
+def _of_serious_caveats(caveats: Sequence[CaseResult]) -> _Difference | None:
+    serious = [caveat for caveat in caveats if caveat.severity == "serious"]
+    if not serious:
+        return None
+    return _Difference("regression", [caveat.name for caveat in serious], serious[0].reason, serious=True)
+
+
+def _new_serious_caveats(before: Result, after: Result) -> _Difference | None:
+    return _of_serious_caveats(_added_caveats(before, after))
+
+
+def _serious_caveats_where_it_was_right(before: Result, after: Result) -> _Difference | None:
+    """These outrank a fix elsewhere in the cell. A caveat in a case that used to be refused does not."""
+    was_right = {case.name for case in before.cases if case.status in WORKING}
+    return _of_serious_caveats([caveat for caveat in _added_caveats(before, after) if caveat.name in was_right])
 
 
 def _new_caveats(before: Result, after: Result) -> _Difference | None:
-    tried = {case.name for case in before.cases if case.status != "unknown"}
-    # A harness that lists no edge cases can only be taken at its word.
-    lists_edges = any(case.kind == "edge" for case in before.cases)
-    had = {caveat.name for caveat in before.caveats}
-    new: list[CaseResult] = [c for c in after.caveats if c.name not in had and (c.name in tried or not lists_edges)]
-    return _Difference("regression", [each.name for each in new], new[0].reason, minor=True) if new else None
+    added = _added_caveats(before, after)
+    if not added:
+        return None
+    return _Difference("regression", [caveat.name for caveat in added], added[0].reason, minor=True)
 
 
 def _changed_traits(before: Result, after: Result) -> _Difference | None:
@@ -97,18 +149,23 @@ def _changed_traits(before: Result, after: Result) -> _Difference | None:
     return _Difference("behaviour", names, reason) if names else None
 
 
+def _as_a_fix(difference: _Difference | None) -> _Difference | None:
+    """A fix is a regression with its sides swapped."""
+    return difference._replace(kind="fix") if difference else None
+
+
 def _difference(before: Result, after: Result) -> _Difference | None:
     """The one thing most worth knowing."""
-
-    def reversed_as_a_fix(worse: Callable[[Result, Result], _Difference | None]) -> _Difference | None:
-        return (found := worse(after, before)) and found._replace(kind="fix")
-
     return (
         _worsened(before, after)
-        or reversed_as_a_fix(_worsened)
+        or _removed(before, after)
+        or _serious_caveats_where_it_was_right(before, after)
+        or _as_a_fix(_worsened(after, before))
+        or _new_serious_caveats(before, after)
+        or _as_a_fix(_new_serious_caveats(after, before))
         or _new_caveats(before, after)
         or _changed_traits(before, after)
-        or reversed_as_a_fix(_new_caveats)
+        or _as_a_fix(_new_caveats(after, before))
     )
 
 
@@ -122,23 +179,26 @@ def _side(measurement: Measurement) -> Side:
         run=origin.run,
         date=origin.finished_at,
         driver=origin.driver,
+        serious_caveats=len(measurement.result.serious_caveats),
     )
 
 
 def compare(before: Measurement, after: Measurement, *, in_history: bool = True) -> Change | None:
-    """Two known measurements of one cell.
+    """The change between two conclusive measurements of one cell, if there is one.
 
     In history, one environment giving two outcomes is flaky. A diff takes its sides as given, since they may be
     two builds that bear the same version.
     """
-    old, new = before.result, after.result
+    old = before.result
+    new = after.result
     if old is new:
         return None
     found = _difference(old, new)
     is_same_place = before.origin.environment == after.origin.environment
     is_same_driver = before.origin.driver == after.origin.driver
     if old.probe != new.probe and (found or old.status != new.status):
-        found = (found or _Difference("probe_changed"))._replace(kind="probe_changed", minor=False)
+        found = found or _Difference("probe_changed")
+        found = found._replace(kind="probe_changed", minor=False, serious=False)
     elif found and in_history and is_same_place and is_same_driver:
         found = found._replace(kind="flaky")
     elif not found and not in_history and old.status != new.status:
@@ -158,37 +218,54 @@ def compare(before: Measurement, after: Measurement, *, in_history: bool = True)
     )
 
 
-def _build(measurement: Measurement) -> object:
-    return measurement.origin.version.partition("+")[2], _variant(measurement)
-
-
 def _variant(measurement: Measurement) -> object:
     return frozenset(measurement.origin.variant.items())
 
 
-def _across_versions(older: Sequence[Measurement], newer: Sequence[Measurement]) -> Change | None:
-    """Like variants are compared where there are any, and their gravest change stands for all."""
-    pairs: list[tuple[Measurement, Measurement]] = []
+def _build(measurement: Measurement) -> object:
+    """The variant, and the part of the version that follows the plus sign: the cu128 of 2.8.0+cu128."""
+    return measurement.origin.version.partition("+")[2], _variant(measurement)
+
+
+def _pairs_to_compare(
+    older: Sequence[Measurement], newer: Sequence[Measurement]
+) -> list[tuple[Measurement, Measurement]]:
+    """The older version's last run with the newer one's first: for each build that both have, or else each variant."""
     for likeness in (_build, _variant):
-        last, first = {likeness(m): m for m in older}, {likeness(m): m for m in reversed(newer)}
-        pairs = pairs or [(last[key], first[key]) for key in last if key in first]
-    found = filter(None, (compare(*pair) for pair in pairs or [(older[-1], newer[0])]))
-    return min(found, key=lambda change: (change.minor, KINDS.index(change.kind), change.id), default=None)
+        last = {likeness(each): each for each in older}
+        first = {likeness(each): each for each in reversed(newer)}
+        if pairs := [(last[key], first[key]) for key in last if key in first]:
+            return pairs
+    return [(older[-1], newer[0])]
+
+
+def _across_versions(older: Sequence[Measurement], newer: Sequence[Measurement]) -> Change | None:
+    """The gravest of the changes between two versions stands for them all."""
+    changes = [change for pair in _pairs_to_compare(older, newer) if (change := compare(*pair))]
+    return min(changes, key=lambda change: (change.minor, KINDS.index(change.kind), change.id), default=None)
+
+
+def _within_a_version(measurements: Sequence[Measurement]) -> Iterator[Change]:
+    """Each run is compared with the run of the same build before it."""
+    previous: dict[object, Measurement] = {}
+    for each in measurements:
+        build = _build(each)
+        if build in previous and (change := compare(previous[build], each)):
+            yield change
+        previous[build] = each
 
 
 def changes_in(measurements: Iterable[Measurement]) -> Iterator[Change]:
-    """From every measurement of one cell in one framework, given in any order."""
-    ordered = sorted(known(measurements), key=lambda each: (each.origin.device.model, each.origin.order))
+    """Pass every measurement of one cell in one framework, in any order."""
+    ordered = sorted(conclusive(measurements), key=lambda each: (each.origin.device.model, each.origin.order))
     for _, on_device in groupby(ordered, lambda each: each.origin.device.model):
-        versions = [list(group) for _, group in groupby(on_device, lambda each: each.version)]
-        for older, newer in pairwise([[], *versions]):
+        older: list[Measurement] = []
+        for _, in_version in groupby(on_device, lambda each: each.version):
+            newer = list(in_version)
             if older and (change := _across_versions(older, newer)):
                 yield change
-            previous: dict[object, Measurement] = {}
-            for each in newer:
-                if _build(each) in previous and (change := compare(previous[_build(each)], each)):
-                    yield change
-                previous[_build(each)] = each
+            yield from _within_a_version(newer)
+            older = newer
 
 
 def gravest_first(change: Change) -> tuple[object, ...]:
@@ -196,7 +273,8 @@ def gravest_first(change: Change) -> tuple[object, ...]:
 
 
 def count_by_kind(changes: Sequence[Change]) -> dict[Kind, int]:
-    return {kind: count for kind in KINDS if (count := sum(change.kind == kind for change in changes))}
+    counts = Counter(change.kind for change in changes)
+    return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
 
 class Diff(BaseModel):
@@ -214,7 +292,8 @@ Cells = Mapping[tuple[str, str, str], Measurement]
 
 def diff(base_name: str, base: Cells, head_name: str, head: Cells) -> Diff:
     """Each side has one measurement for each cell. An unknown one counts as missing."""
-    before, after = ({key for key, m in side.items() if m.result.status != "unknown"} for side in (base, head))
+    before = {cell for cell, measurement in base.items() if measurement.result.status != "unknown"}
+    after = {cell for cell, measurement in head.items() if measurement.result.status != "unknown"}
     found = filter(None, (compare(base[key], head[key], in_history=False) for key in before & after))
     items = sorted(found, key=gravest_first)
     return Diff(

@@ -106,8 +106,11 @@ class Client:
     def set_retracted(self, retracted: bool, *, run: UUID | None = None, token: str | None = None) -> list[str]:
         """Retract or restore one run, or every run of the token with this name. Returns the runs that changed."""
         verb = "retract" if retracted else "restore"
-        path, params = (f"/runs/{run}/{verb}", {}) if run else (f"/runs/{verb}", {"token": token})
-        return list(self.send("POST", path, scope="admin", params=params).json()["runs"])
+        if run:
+            response = self.send("POST", f"/runs/{run}/{verb}", scope="admin")
+        else:
+            response = self.send("POST", f"/runs/{verb}", scope="admin", params={"token": token})
+        return list(response.json()["runs"])
 
     def add_note(self, content: NoteContent) -> Note:
         return self._read(Note, self.send("POST", "/notes", content, scope="admin"))
@@ -123,7 +126,8 @@ class Client:
         content = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True).encode()
         headers = {"Content-Type": "application/json"}
         if len(content) > _COMPRESSED_FROM_BYTES:
-            content, headers["Content-Encoding"] = gzip.compress(content, 3), "gzip"
+            content = gzip.compress(content, compresslevel=3)
+            headers["Content-Encoding"] = "gzip"
         return self._request(method, path, content=content, headers=headers, **options)
 
     def _read(self, model: type[_Model], response: httpx.Response) -> _Model:

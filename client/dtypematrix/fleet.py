@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from dtypematrix.answers import Answer
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix.report import Environment, Label, Text
 
 ProbeState = Literal["queued", "running", "done", "failed", "expired"]

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from typing import Self, TypeVar
 
 from packaging.version import Version
 
 from dtypematrix.names.devices import Device
 from dtypematrix.names.versions import newest, public_version
 from dtypematrix.questions import Scope
-from dtypematrix.report import Report, Result
+from dtypematrix.report import CaseResult, Environment, Report, Result
 from dtypematrix.statuses import AnswerStatus
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,21 @@ class Origin:
 
     @classmethod
     def of(cls, report: Report, source: str) -> Self:
-        where = report.environment
-        identity = (where.framework, where.version, where.device, where.device_name, where.variant)
-        return cls(str(report.id), report.finished_at, source, *identity, where.details.get("driver"))
+        return cls.in_environment(report.environment, str(report.id), report.finished_at, source)
+
+    @classmethod
+    def in_environment(cls, environment: Environment, run: str, finished_at: datetime, source: str) -> Self:
+        return cls(
+            run=run,
+            finished_at=finished_at,
+            source=source,
+            framework=environment.framework,
+            version=environment.version,
+            device=environment.device,
+            device_name=environment.device_name,
+            variant=environment.variant,
+            driver=environment.details.get("driver"),
+        )
 
     @property
     def order(self) -> tuple[Version, datetime, str]:
@@ -54,27 +68,35 @@ class Origin:
 class Measurement:
     origin: Origin
     result: Result
+    # A later release gave it a status that reads as unknown here. No older or other result may answer in its place.
+    has_unfamiliar_status: bool = False
 
     @property
     def version(self) -> Version:
         return public_version(self.origin.version)
 
 
-def known(measurements: Iterable[Measurement]) -> list[Measurement]:
-    return [each for each in measurements if each.result.status != "unknown"]
+def conclusive(measurements: Iterable[Measurement]) -> list[Measurement]:
+    """Those whose probe reached a verdict."""
+    return [each for each in measurements if each.result.status != "unknown" or each.has_unfamiliar_status]
+
+
+known = conclusive
 
 
 def deciding(measurements: Iterable[Measurement], scope: Scope) -> list[Measurement]:
-    """Of one measurement for each environment, those that decide, latest first.
+    """Return the measurements that decide the answer, newest first.
 
-    Unknown ones do so only where there are no others.
+    Pass one for each environment. Those of the newest version in scope decide, and an inconclusive one counts only
+    if all are.
     """
-    matching = [each for each in measurements if each.origin.is_in(scope)]
-    candidates = known(matching) or matching
+    in_scope = [each for each in measurements if scope.covers(each.origin)]
+    candidates = conclusive(in_scope) or in_scope
     if len(candidates) <= 1:
         return candidates
     version = newest(each.version for each in candidates)
-    return sorted((each for each in candidates if each.version == version), key=lambda m: m.origin.order, reverse=True)
+    in_that_version = [each for each in candidates if each.version == version]
+    return sorted(in_that_version, key=lambda each: each.origin.order, reverse=True)
 
 
 def combined_status(measurements: Iterable[Measurement]) -> AnswerStatus:
@@ -91,6 +113,23 @@ def combined_reason(measurements: Sequence[Measurement]) -> str | None:
     return "; ".join(sorted(parts))
 
 
-def agreed(values: Iterable[str | None]) -> str | None:
+def agreed(values: Iterable[_Value]) -> _Value | None:
+    """The value that all share, or None if they differ."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None
+
+
+def merged_caveats(results: Sequence[Result]) -> list[CaseResult]:
+    """Each caveat once, serious ones first. The results come newest first, and the newest wording is kept."""
+    merged: dict[tuple[str, str], CaseResult] = {}
+    for result in reversed(results):
+        for caveat in result.caveats:
+            key = (caveat.name, caveat.status)
+            hides_a_serious_one = key in merged and merged[key].severity == "serious" and caveat.severity != "serious"
+            if not hides_a_serious_one:
+                merged[key] = caveat
+    return sorted(merged.values(), key=lambda caveat: caveat.severity != "serious")
+
+
+def count_serious_caveats(results: Sequence[Result]) -> int:
+    return len({(caveat.name, caveat.status) for result in results for caveat in result.serious_caveats})

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from dtypematrix.names.devices import DeviceNames
 from dtypematrix.questions import Question
 
-Names = Annotated[list[str], Field(max_length=100)]
+NameList = Annotated[list[str], Field(max_length=100)]
 
 
 class NoteContent(BaseModel):
@@ -20,8 +20,8 @@ class NoteContent(BaseModel):
         Field(description="http or https."),
     ]
     framework: str | None = None
-    ops: Names = []
-    dtypes: Names = []
+    ops: NameList = []
+    dtypes: NameList = []
     device: str | None = Field(None, description="A model, an architecture or a backend.")
 
 

@@ -4,20 +4,15 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from dtypematrix.testing import current
-from dtypematrix.testing.reasons import parse_reason, reason_for
+from dtypematrix.testing.reasons import cell_cited_in
+from dtypematrix.testing.under_pytest import EXPECTATIONS, SERIOUS_CAVEATS
+from dtypematrix.wording import with_serious_caveats
 
-if TYPE_CHECKING:
-    from dtypematrix.answers import Answer
-    from dtypematrix.testing.expectations import Expectation
-
-AUDIT_PLAN_VARIABLE = "DTYPEMATRIX_AUDIT_PLAN"
-
-_EXPECTATIONS = pytest.StashKey[list["Expectation"]]()
 _SETTINGS = {
     "snapshot": "A file from `dtypematrix pull`, asked first.",
     "url": "The server, asked second. By default none is.",
@@ -40,7 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    if plan := os.environ.pop(AUDIT_PLAN_VARIABLE, None):
+    if plan := os.environ.pop(current.AUDIT_PLAN_VARIABLE, None):
         from dtypematrix.audit.child import AuditChild
 
         early_config.pluginmanager.register(AuditChild(plan))
@@ -50,10 +45,17 @@ def _overrides(config: pytest.Config) -> dict[str, str]:
     """An option outranks the environment, which outranks the ini file."""
     found = {}
     for name in _SETTINGS:
-        option, ini = config.getoption(f"dtypematrix_{name}"), config.getini(f"dtypematrix_{name}")
-        if value := option or (not os.environ.get(f"DTYPEMATRIX_{name.upper()}") and ini):
-            base = config.invocation_params.dir if option or not config.inipath else config.inipath.parent
-            found[name] = str(base / os.path.expanduser(value)) if name == "snapshot" else value
+        option = config.getoption(f"dtypematrix_{name}")
+        ini = config.getini(f"dtypematrix_{name}")
+        folder = config.invocation_params.dir
+        if option:
+            value = option
+        elif ini and not os.environ.get(f"DTYPEMATRIX_{name.upper()}"):
+            value = ini
+            folder = config.inipath.parent if config.inipath else folder
+        else:
+            continue
+        found[name] = str(folder / os.path.expanduser(value)) if name == "snapshot" else value
     return found
 
 
@@ -79,40 +81,46 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
-    outer, current.item = current.item, item
+    outer = current.item
+    current.item = item
     yield
     current.item = outer
-
-
-def act_on(answer: "Answer", item: pytest.Item) -> None:
-    __tracebackhide__ = True
-    from dtypematrix.testing.expectations import Expectation
-
-    strict = answer.status == "unsupported" and item.config.getoption("dtypematrix_strict")
-    if answer.action == "skip" and not strict:
-        raise pytest.skip.Exception(reason_for(answer), _use_item_location=True)
-    if strict or answer.status in ("incorrect", "partial"):
-        item.stash.setdefault(_EXPECTATIONS, []).append(Expectation(answer, strict))
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    for expectation in item.stash.get(_EXPECTATIONS, ()):
+    if SERIOUS_CAVEATS in item.stash:
+        # Under xdist, only the report reaches the process that writes the summary.
+        report.dtypematrix_serious_caveats = item.stash[SERIOUS_CAVEATS]
+    for expectation in item.stash.get(EXPECTATIONS, ()):
+        has_passed = report.passed and call.when == "call"
         if report.failed and call.excinfo and call.when != "teardown" and expectation.covers(call.excinfo.value):
-            report.outcome, report.wasxfail = "skipped", expectation.reason
-        elif report.passed and call.when == "call" and expectation.strict:
-            report.outcome, report.longrepr = "failed", f"[XPASS(strict)] {expectation.reason}"
-        elif report.passed and call.when == "call" and expectation.answer.status == "incorrect":
+            report.outcome = "skipped"
             report.wasxfail = expectation.reason
+        elif has_passed and expectation.strict:
+            report.outcome = "failed"
+            report.longrepr = f"[XPASS(strict)] {expectation.reason}"
+        elif has_passed and expectation.answer.status == "incorrect":
+            report.wasxfail = expectation.reason
+
+
+def _cause_of(report: pytest.TestReport) -> str | None:
+    """None unless it was we who skipped the test, or expected its failure."""
+    cell = cell_cited_in(getattr(report, "wasxfail", None) or str(report.longrepr))
+    if cell is None:
+        return None
+    cause = f"{cell.op} in {cell.dtype} is {cell.status} on {cell.device} ({cell.mode}; {cell.source})"
+    serious_caveats = getattr(report, "dtypematrix_serious_caveats", {})
+    return with_serious_caveats(cause, serious_caveats.get(f"{cell.op} {cell.dtype}", 0))
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     causes: Counter[str] = Counter()
-    for kind, verb in (("skipped", "skipped"), ("xfailed", "failed as expected")):
-        for report in terminalreporter.stats.get(kind, ()):
-            if cell := parse_reason(getattr(report, "wasxfail", None) or str(report.longrepr)):
-                causes["{0}: {op} in {dtype} is {status} on {device} ({mode}; {source})".format(verb, **cell)] += 1
+    for outcome, verb in (("skipped", "skipped"), ("xfailed", "failed as expected")):
+        for report in terminalreporter.stats.get(outcome, ()):
+            if cause := _cause_of(report):
+                causes[f"{verb}: {cause}"] += 1
     if causes:
         terminalreporter.section("dtypematrix")
         for cause, count in causes.most_common():

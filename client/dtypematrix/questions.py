@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 from dtypematrix.errors import BadName
 from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.dtypes import DTYPES, resolve_dtype
-from dtypematrix.names.frameworks import Mode, resolve_framework, resolve_mode
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, resolve_framework
+from dtypematrix.names.modes import DEFAULT_MODE, Mode, resolve_mode
 from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.names.spelling import clean
 from dtypematrix.names.versions import public_version, resolve_version, version_matches
@@ -16,7 +17,7 @@ from dtypematrix.names.versions import public_version, resolve_version, version_
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The names that reports have brought. The built-in ones are always known."""
+    """The names that reports have brought. The built-in ones need not be listed."""
 
     ops: Collection[str] = ()
     dtypes: Collection[str] = ()
@@ -39,10 +40,10 @@ class Located(Protocol):
 class Scope:
     """Where a question is asked. No device means every device, and no version the newest."""
 
-    framework: str = "torch"
+    framework: str = DEFAULT_FRAMEWORK
     version: str | None = None
     device: str | None = None
-    mode: Mode = "forward"
+    mode: Mode = DEFAULT_MODE
 
     def covers_device(self, device: Device) -> bool:
         return self.device is None or self.device in device.selectors
@@ -69,7 +70,7 @@ class Question:
 
 
 def _given(text: str | None) -> str | None:
-    """A form sends its empty fields too."""
+    """None for a blank, since a form sends its empty fields too."""
     return text if text and clean(text) else None
 
 
@@ -81,12 +82,13 @@ def understand_scope(
     device: str | None = None,
     mode: str | None = None,
 ) -> Scope:
-    version, device = _given(version), _given(device)
+    version = _given(version)
+    device = _given(device)
     return Scope(
-        framework=resolve_framework(_given(framework) or "torch", vocabulary.frameworks),
+        framework=resolve_framework(_given(framework) or DEFAULT_FRAMEWORK, vocabulary.frameworks),
         version=resolve_version(version) if version else None,
         device=vocabulary.devices.resolve(device) if device else None,
-        mode=resolve_mode(_given(mode) or "forward"),
+        mode=resolve_mode(_given(mode) or DEFAULT_MODE),
     )
 
 
@@ -118,5 +120,5 @@ def understand_environment(vocabulary: Vocabulary, text: str) -> Scope:
     before, slash, device = text.partition("/")
     framework, at, version = before.partition("@")
     if not slash and not at:
-        framework, device = "", text
+        return understand_scope(vocabulary, device=text)
     return understand_scope(vocabulary, framework=framework, version=version, device=device)

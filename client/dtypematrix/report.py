@@ -68,8 +68,12 @@ def _as_entries(value: object) -> object:
     if isinstance(value, str):
         return {"name": value} if value.strip() else {}
     if isinstance(value, dict):
-        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in sorted(value.items()) if v is not None}
+        return {name: _as_text(entry) for name, entry in sorted(value.items()) if entry is not None}
     return value
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 # PostgreSQL cannot store NUL in text.
@@ -80,6 +84,7 @@ Label = Annotated[
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 Entries = Annotated[dict[Label, Text], Field(max_length=MAX_ENTRIES), BeforeValidator(_as_entries)]
 OpName = Annotated[Label, _canonical(canonical_op)]
+CaseKind = Literal["ordinary", "edge"]
 
 
 class CaseResult(BaseModel):
@@ -87,7 +92,7 @@ class CaseResult(BaseModel):
 
     name: Label
     status: Annotated[Status, _in_any_case(get_args(Status))]
-    kind: Literal["ordinary", "edge"] = Field("ordinary", description="Only ordinary cases decide the status.")
+    kind: CaseKind = Field("ordinary", description="Only ordinary cases decide the status.")
     reason: Text | None = None
     input: Text | None = None
     expected: Text | None = None
@@ -122,6 +127,17 @@ class Result(BaseModel):
     def from_stored(cls, body: str) -> "Result":
         """Its names stay as they were stored, even if a later release has made one of them an alias."""
         return cls.model_validate_json(body, context=_STORED)
+
+    @property
+    def serious_caveats(self) -> list[CaseResult]:
+        return [caveat for caveat in self.caveats if caveat.severity == "serious"]
+
+    @property
+    def dropped_cases(self) -> list[CaseResult]:
+        """The ordinary cases that had no say in the status, because the probe could not judge them."""
+        if self.status == "unknown":
+            return []
+        return [case for case in self.cases if case.kind == "ordinary" and case.status == "unknown"]
 
 
 class Environment(BaseModel):
@@ -198,14 +214,15 @@ class InvalidReport(BadInput):
         self.errors = errors
 
 
+def _field_name(location: Iterable[int | str]) -> str:
+    parts = [f"[{part}]" if isinstance(part, int) else f".{part}" for part in location]
+    return "".join(parts).lstrip(".")
+
+
 def field_errors(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, str]]:
     """Pydantic's errors as `field` (results[3].status) and `message`."""
     return [
-        {
-            "field": "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip("."),
-            "message": error["msg"].removeprefix("Value error, "),
-        }
-        for error in errors
+        {"field": _field_name(error["loc"]), "message": error["msg"].removeprefix("Value error, ")} for error in errors
     ]
 
 
@@ -213,12 +230,12 @@ def summarise(errors: list[dict[str, str]]) -> str:
     return "; ".join(f"{error['field'] or 'body'}: {error['message']}" for error in errors[:3])
 
 
-def parse_report(data: bytes) -> Report:
+def parse_report(data: bytes, model: type[Report] = Report) -> Report:
     # Memory goes by the number of values, and a report of the largest size has about three million.
     if data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_VALUES:
         raise InvalidReport([{"field": "", "message": f"has more than {MAX_VALUES:,} values; split it with --shard"}])
     try:
-        return Report.model_validate_json(data.decode(json.detect_encoding(data)))
+        return model.model_validate_json(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         raise InvalidReport([{"field": "", "message": f"is not UTF-8 ({error})"}]) from None
     except ValidationError as error:

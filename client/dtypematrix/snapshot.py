@@ -13,9 +13,11 @@ from dtypematrix.answers import Answer, answer_from
 from dtypematrix.errors import BadInput
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.names.devices import Device, DeviceNames
+from dtypematrix.names.versions import public_version
 from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Vocabulary
-from dtypematrix.report import Result, field_errors, summarise
+from dtypematrix.report import field_errors, summarise
+from dtypematrix.tolerance import TolerantResult, is_unfamiliar_status
 
 FORMAT = 1
 
@@ -23,7 +25,7 @@ _ORIGIN = TypeAdapter(Origin)
 
 
 class Names(BaseModel):
-    """Those that reports had brought."""
+    """The names that reports had brought to the server."""
 
     ops: list[str]
     dtypes: list[str]
@@ -49,36 +51,48 @@ def key_of(op: str, dtype: str, mode: str) -> str:
     return f"{op} {dtype} {mode}"
 
 
+def _block(opening: str, lines: Iterable[str], closing: str) -> str:
+    return "\n".join([opening, ",\n".join(lines), closing])
+
+
+def _array(items: Iterable[object]) -> str:
+    return _block("[", (json.dumps(each, sort_keys=True) for each in items), "]")
+
+
+def _members(json_by_name: Mapping[str, str]) -> list[str]:
+    return [f"{json.dumps(name)}: {text}" for name, text in json_by_name.items()]
+
+
+def _run(origin: Origin, results: Mapping[str, str]) -> str:
+    header = json.dumps(_ORIGIN.dump_python(origin, mode="json"), sort_keys=True)
+    opening = '{"origin": ' + header + ', "results": {'
+    return _block(opening, _members(dict(sorted(results.items()))), "}}")
+
+
+def _position(origin: Origin) -> tuple[object, ...]:
+    return origin.framework, origin.device, public_version(origin.version), origin.environment, origin.order
+
+
 def render(site: str, names: Names, notes: Sequence[Note], runs: Iterable[tuple[Origin, Mapping[str, str]]]) -> bytes:
-    """Sorted, with a line for each name and each result, so that a change shows as just that in a diff.
+    """Write a snapshot. Each run comes with the JSON of its results.
 
-    Each run comes with the JSON of its results.
+    Everything is sorted, with a line for each name and each result, so that version control shows only what changed.
     """
-
-    def block(opening: str, lines: Iterable[str], closing: str) -> str:
-        return "\n".join([opening, ",\n".join(lines), closing])
-
-    def listed(items: Iterable[object]) -> str:
-        return block("[", (json.dumps(each, sort_keys=True) for each in items), "]")
-
-    def run(origin: Origin, results: Mapping[str, str]) -> str:
-        header = json.dumps(_ORIGIN.dump_python(origin, mode="json"), sort_keys=True)
-        return block(
-            f'{{"origin": {header}, "results": {{', (f"{json.dumps(k)}: {results[k]}" for k in sorted(results)), "}}"
-        )
-
-    def place(pair: tuple[Origin, object]) -> tuple[object, ...]:
-        origin = pair[0]
-        return origin.framework, origin.device, origin.order[0], origin.environment, origin.order
-
+    name_lists = {kind: _array(each) for kind, each in names.model_dump(mode="json").items()}
+    sorted_runs = sorted(runs, key=lambda run: _position(run[0]))
     fields = {
         "snapshot_format": str(FORMAT),
         "site": json.dumps(site),
-        "names": block("{", (f'"{kind}": {listed(each)}' for kind, each in names.model_dump(mode="json").items()), "}"),
-        "notes": listed(note.model_dump() for note in notes),
-        "runs": block("[", (run(*each) for each in sorted(runs, key=place)), "]"),
+        "names": _block("{", _members(name_lists), "}"),
+        "notes": _array(note.model_dump() for note in notes),
+        "runs": _block("[", (_run(origin, results) for origin, results in sorted_runs), "]"),
     }
-    return (block("{", (f'"{name}": {text}' for name, text in fields.items()), "}") + "\n").encode()
+    return (_block("{", _members(fields), "}") + "\n").encode()
+
+
+def _measurement(origin: Origin, fields: Any) -> Measurement:
+    result = TolerantResult.from_stored(json.dumps(fields))
+    return Measurement(origin, result, has_unfamiliar_status=is_unfamiliar_status(fields["status"]))
 
 
 @dataclass(frozen=True)
@@ -91,7 +105,8 @@ class Snapshot:
     def parse(cls, data: bytes, name: str = "The snapshot") -> Self:
         try:
             raw = json.loads(data)
-            if isinstance(raw, dict) and isinstance(number := raw.get("snapshot_format"), int) and number > FORMAT:
+            number = raw.get("snapshot_format") if isinstance(raw, dict) else None
+            if isinstance(number, int) and number > FORMAT:
                 raise BadInput(f"it has format {number}, and this release reads {FORMAT}; upgrade dtypematrix")
             document = Document.model_validate(raw)
         except ValidationError as error:
@@ -115,12 +130,9 @@ class Snapshot:
 
     def measurements(self, question: Question) -> list[Measurement]:
         found = self._by_cell.get(key_of(question.op, question.dtype, question.scope.mode), ())
+        framework = question.scope.framework
         try:
-            return [
-                Measurement(origin, Result.from_stored(json.dumps(result)))
-                for origin, result in found
-                if origin.framework == question.scope.framework
-            ]
+            return [_measurement(origin, fields) for origin, fields in found if origin.framework == framework]
         except ValidationError as error:
             raise BadInput(f"A result in the snapshot is damaged: {summarise(field_errors(error.errors()))}") from None
 

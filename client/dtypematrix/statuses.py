@@ -8,6 +8,9 @@ AnswerStatus = Literal[Status, "varies"]
 Action = Literal["run", "skip", "xfail"]
 Severity = Literal["serious", "minor"]
 
+# The statuses under which nothing was wrong, and at least one ordinary case was right.
+WORKING = ("supported", "fallback", "partial")
+
 
 @dataclass(frozen=True)
 class Meaning:

@@ -18,6 +18,8 @@ def cases(kind="ordinary", **statuses):
 
 
 CAVEAT = cases("edge", nan="incorrect")
+MINOR = [CAVEAT[0] | {"severity": "minor"}]
+SERIOUS = [CAVEAT[0] | {"severity": "serious"}]
 
 
 @pytest.mark.parametrize(
@@ -49,6 +51,53 @@ CAVEAT = cases("edge", nan="incorrect")
 def test_the_kind_of_a_change(before, after, kinds):
     found = changes(report(before, version="2.8.0"), report(after, version="2.10.0"))
     assert [(each.kind, each.minor) for each in found] == kinds
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (result(), result(caveats=SERIOUS), ["serious regression"]),
+        (result(caveats=SERIOUS), result(), ["serious fix"]),
+        (result(), result(caveats=MINOR), ["minor regression"]),
+        (result(caveats=MINOR), result(caveats=SERIOUS), ["serious regression"]),
+        (result(caveats=SERIOUS), result(caveats=MINOR), ["serious fix"]),
+        (result(caveats=CAVEAT), result(caveats=SERIOUS), []),
+        (result("unsupported"), result(caveats=SERIOUS), ["fix"]),
+        # A fix elsewhere in the cell does not excuse breaking what was right.
+        (
+            result("partial", cases=cases(a="supported", b="unsupported") + cases("edge", nan="supported")),
+            result(cases=cases(a="supported", b="supported") + SERIOUS, caveats=SERIOUS),
+            ["serious regression"],
+        ),
+    ],
+)
+def test_a_serious_caveat_that_comes_or_goes_is_not_minor(before, after, expected):
+    def described(change):
+        severities = [name for name in ("minor", "serious") if getattr(change, name)]
+        return " ".join([*severities, change.kind])
+
+    found = changes(report(before, version="2.8.0"), report(after, version="2.10.0"))
+    assert [described(each) for each in found] == expected
+
+
+@pytest.mark.parametrize("status", ["supported", "partial", "incorrect"])
+@pytest.mark.parametrize("cases_after", [[], cases(other="unsupported"), cases(b="unsupported")])
+def test_a_removed_op_is_a_regression_whatever_its_cases_are_called(status, cases_after):
+    before = result(status, cases=cases(a="supported", b="unsupported"))
+    after = result("unsupported", reason="removed", cases=cases_after)
+    (change,) = changes(report(before, version="2.8.0"), report(after, version="2.14.1"))
+    assert (change.kind, change.minor, change.reason) == ("regression", False, "removed")
+
+
+def test_ignoring_minor_caveats_does_not_let_a_serious_one_through(tmp_path):
+    (tmp_path / "base.json").write_text(json.dumps(report(result(op="add"), result())))
+    (tmp_path / "head.json").write_text(json.dumps(report(result(op="add", caveats=MINOR), result(caveats=SERIOUS))))
+    done = run("diff", tmp_path / "base.json", tmp_path / "head.json", "--ignore-minor", "--format=markdown")
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[-2:] == [
+        "| regression (serious caveat) | mul | float16 | forward | supported | supported, with 1 serious caveat |  |",
+        "| regression (minor) | add | float16 | forward | supported | supported |  |",
+    ]
 
 
 def test_unknown_neither_starts_nor_ends_a_change():

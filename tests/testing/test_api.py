@@ -15,7 +15,7 @@ CLAIMS = [
     result("unsupported", "add", reason=f"RuntimeError: {REFUSAL}"),
     result("crash", "sub"),
     result("incorrect", "exp"),
-    result("partial", "mul"),
+    result("partial", "mul", caveats=[{"name": "long axis", "status": "incorrect", "severity": "serious"}]),
     result("supported", "abs"),
 ]
 EVERY_STATUS = f"""
@@ -75,6 +75,7 @@ def test_the_server_is_asked_once_and_each_status_has_its_effect(suite, claims, 
     reason = rf"add in float16 is unsupported on \S+ \(torch 2.13.0, forward; source: server\): RuntimeError: {REFUSAL}"
     assert re.search(reason, output)
     assert re.search(r"^1 skipped: sub in float16 is crash", output, re.MULTILINE)
+    assert re.search(r"^1 failed as expected: mul in float16 .*, with 1 serious caveat$", output, re.MULTILINE)
 
 
 def test_plain_unittest_and_strict_mode_from_a_snapshot(suite, claims):
@@ -88,6 +89,20 @@ def test_plain_unittest_and_strict_mode_from_a_snapshot(suite, claims):
     suite.write("from dtypematrix import requires\n@requires('add', 'half')\ndef test_fixed(): pass", "test_fixed.py")
     output = suite.pytest("--dtypematrix-strict")
     assert ("2 failed, 1 passed, 1 skipped, 3 xfailed" in output, "[XPASS(strict)]" in output) == (True, True)
+
+
+def test_a_later_releases_status_lets_the_test_run_and_spoils_no_other(suite, claims):
+    snapshot = claims.get("/snapshot")
+    snapshot["runs"][0]["results"]["add float16 forward"]["status"] = "emulated"
+    suite.write(json.dumps(snapshot), "support.json")
+    suite.write(
+        """
+        from dtypematrix import require
+        def test_unfamiliar(): assert require("add", "half").supported is None
+        def test_crash(): require("sub", "half")
+        """
+    )
+    assert "1 passed, 1 skipped" in suite.pytest(env={"DTYPEMATRIX_SNAPSHOT": "support.json"} | NO_PROBE)
 
 
 def test_only_this_very_model_and_version_answer(suite, lite, here):
@@ -209,9 +224,8 @@ def test_a_suite_that_does_not_use_it_loads_next_to_nothing(suite, lite):
     )
     paths = count_requests(lite)
     loaded = re.findall(r"'([\w.]+)'", suite.pytest("-s", env=lite.env))
-    assert set(loaded) == {
-        f"dtypematrix{name}" for name in ("", ".pytest_plugin", ".testing", ".testing.current", ".testing.reasons")
-    }
+    small = ("pytest_plugin", "wording", "testing", "testing.current", "testing.reasons", "testing.under_pytest")
+    assert set(loaded) == {"dtypematrix", *(f"dtypematrix.{name}" for name in small)}
     assert paths == []
 
 

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Sequence
 
 from dtypematrix.errors import Unavailable
+from dtypematrix.local.machine import LocalDevice
 from dtypematrix.names.devices import Device
 from dtypematrix.names.modes import DEFAULT_MODE
 from dtypematrix.report import Environment, Result
-from dtypematrix.testing.machine import LocalDevice
 from dtypematrix_worker.execution.targets import Target, accelerators_of
 from dtypematrix_worker.ops import CORE
 from dtypematrix_worker.suites import catalogue

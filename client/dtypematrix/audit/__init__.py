@@ -1,1 +1,1 @@
-"""pytest --dtypematrix-audit: it runs what existing skips skip, in a second pytest that is allowed to crash."""
+"""Questioning a suite's skips: which are stale (`pytest --dtypematrix-audit`), and which tests ran on no machine."""

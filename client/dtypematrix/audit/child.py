@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import json
 import sys
 import tokenize
 from collections.abc import Generator
@@ -14,37 +13,52 @@ from typing import Any
 
 import pytest
 
+from dtypematrix.audit.protocol import Event, Outcome, Plan, append_event
 from dtypematrix.audit.unskipping import is_a_skip, switch_off_skips
+
+# Nothing that the first run wrote may be overwritten, and nothing may cut this one short.
+_OPTIONS = {
+    "dtypematrix_audit": False,
+    "dtypematrix_strict": False,
+    "xmlpath": None,
+    "report_log": None,
+    "htmlpath": None,
+    "json_report": False,
+    "maxfail": 0,
+    "usepdb": False,
+    "lf": False,
+    "stepwise": False,
+}
 
 
 @cache
 def _working_lines(filename: str) -> frozenset[int] | None:
     """The lines of statements that do something. None if the source cannot be read."""
 
-    def does_something(node: ast.AST) -> bool:
-        if not isinstance(node, ast.stmt) or hasattr(node, "body") or is_a_skip(node):
+    def does_something(node: ast.stmt) -> bool:
+        if hasattr(node, "body") or is_a_skip(node):
             return False
         if isinstance(node, ast.Expr | ast.Return):
             return not (node.value is None or isinstance(node.value, ast.Constant))
         return not isinstance(node, ast.Pass | ast.Continue | ast.Break)
 
     with suppress(OSError, SyntaxError), tokenize.open(filename) as file:
-        return frozenset(node.lineno for node in ast.walk(ast.parse(file.read())) if does_something(node))  # type: ignore[attr-defined]
+        statements = [node for node in ast.walk(ast.parse(file.read())) if isinstance(node, ast.stmt)]
+        return frozenset(node.lineno for node in statements if does_something(node))
     return None
 
 
 class AuditChild:
     def __init__(self, plan: str) -> None:
-        self._plan = json.loads(Path(plan).read_text("utf-8"))
+        self._plan = Plan.read(Path(plan))
         self._body: CodeType | None = None
         # Whether the test did anything after the last skip that it passed. If not, its passing means nothing.
         self._has_worked = False
-        self._outcomes: list[str] = []
+        self._setbacks: set[Outcome] = set()
         switch_off_skips(self._on_bypass)
 
-    def _log(self, **event: object) -> None:
-        with open(self._plan["log"], "a", encoding="utf-8") as file:
-            print(json.dumps(event), file=file)
+    def _log(self, event: Event) -> None:
+        append_event(self._plan.log, event)
 
     def _on_bypass(self) -> None:
         self._has_worked = False
@@ -53,8 +67,10 @@ class AuditChild:
         while frame is not None and frame.f_code is not self._body:
             frames.append(frame)
             frame = frame.f_back
+        if frame is None:
+            return  # The skip was outside the test's body, in a fixture or a decorator.
         # If the skip was in a helper of the test's, the rest of that helper counts as work too.
-        for each in frames if frame is not None else []:
+        for each in frames:
             if not each.f_globals.get("__name__", "").startswith(("dtypematrix.", "unittest.")):
                 each.f_trace = self._on_line
 
@@ -65,33 +81,24 @@ class AuditChild:
         return self._on_line
 
     def _is_planned(self, nodeid: str) -> bool:
-        within = any(nodeid.startswith((f"{each}::", f"{each}/")) for each in self._plan["collectors"])
-        return (nodeid in self._plan["tests"] or within) and nodeid not in self._plan["done"]
+        within = any(nodeid.startswith((f"{each}::", f"{each}/")) for each in self._plan.collectors)
+        return (nodeid in self._plan.tests or within) and nodeid not in self._plan.done
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        """Nothing that the first run wrote may be overwritten, and nothing may cut this one short."""
-        off = {
-            "dtypematrix_audit": False,
-            "xmlpath": None,
-            "maxfail": 0,
-            "usepdb": False,
-            "lf": False,
-            "stepwise": False,
-        }
-        off |= {"report_log": None, "htmlpath": None, "json_report": False, "dtypematrix_strict": False}
-        vars(config.option).update(off)
+        vars(config.option).update(_OPTIONS)
 
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
-        return any(collection_path == config.rootpath / each for each in self._plan["done"]) or None
+        # None leaves the choice to pytest.
+        return any(collection_path == config.rootpath / each for each in self._plan.done) or None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.Module):
-            self._log(started=collector.nodeid)
+            self._log(Event("collecting", collector.nodeid))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed and report.nodeid in self._plan["collectors"]:
-            self._log(ended=report.nodeid, outcome="fails" if report.failed else "still skipped")
+        if not report.passed and report.nodeid in self._plan.collectors:
+            self._log(Event("collection ended", report.nodeid, "fails" if report.failed else "still skipped"))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -101,24 +108,31 @@ class AuditChild:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._log(started=item.nodeid)
+        self._log(Event("running", item.nodeid))
         function = getattr(item, "function", None)
         function = getattr(getattr(function, "hypothesis", None), "inner_test", function)
         self._body = getattr(inspect.unwrap(function), "__code__", None) if function else None
-        self._has_worked, self._outcomes = self._body is None, []
+        self._has_worked = self._body is None
+        self._setbacks = set()
         sys.settrace(lambda frame, *_: self._on_line if frame.f_code is self._body else None)
         yield
         sys.settrace(None)
-        outcome = next((each for each in ("fails", "still skipped") if each in self._outcomes), None)
         file, line, _ = item.location
         place = file if line is None else f"{file}:{line + 1}"
-        self._log(ended=item.nodeid, outcome=outcome or ("passes" if self._has_worked else "empty"), place=place)
+        self._log(Event("test ended", item.nodeid, self._outcome(), place))
+
+    def _outcome(self) -> Outcome:
+        if "fails" in self._setbacks:
+            return "fails"
+        if "still skipped" in self._setbacks:
+            return "still skipped"
+        return "passes" if self._has_worked else "empty"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed or (report.skipped and hasattr(report, "wasxfail")):
-            self._outcomes.append("fails")
+            self._setbacks.add("fails")
         elif report.skipped:
-            self._outcomes.append("still skipped")
+            self._setbacks.add("still skipped")
 
     def pytest_sessionfinish(self) -> None:
-        self._log(finished=True)
+        self._log(Event("finished"))

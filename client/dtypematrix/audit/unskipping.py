@@ -22,17 +22,14 @@ _LEFT_ALONE = ("unittest", "_pytest", "pytest", "pluggy", "dtypematrix", "hypoth
 
 
 def is_a_skip(statement: ast.AST) -> bool:
-    target = (
-        statement.exc
-        if isinstance(statement, ast.Raise)
-        else statement.value
-        if isinstance(statement, ast.Expr)
-        else None
-    )
+    if isinstance(statement, ast.Raise):
+        target = statement.exc
+    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        target = statement.value
+    else:
+        return False
     if isinstance(target, ast.Call):
         target = target.func
-    elif not isinstance(statement, ast.Raise):
-        return False
     return target is not None and bool(_SKIPS.search(ast.unparse(target)))
 
 
@@ -51,7 +48,7 @@ class _Guard(ast.NodeTransformer):
 
 
 def switch_off_skips(on_bypass: Callable[[], None]) -> None:
-    """Marks are left to the caller, who has the collected tests."""
+    """Switch off all but pytest's marks, which the caller removes from the tests that it has collected."""
 
     def must_skip() -> bool:
         # A skip inside `except` says that the test's real work has just failed.
@@ -61,12 +58,21 @@ def switch_off_skips(on_bypass: Callable[[], None]) -> None:
         return False
 
     def optional(skip: Callable[..., Any]) -> Any:
-        return functools.wraps(skip)(lambda *args, **kwargs: skip(*args, **kwargs) if must_skip() else None)
+        @functools.wraps(skip)
+        def skip_if_it_must(*args: Any, **kwargs: Any) -> None:
+            if must_skip():
+                skip(*args, **kwargs)
+
+        return skip_if_it_must
 
     def no_decoration(*args: Any, **_: Any) -> Any:
-        return args[0] if len(args) == 1 and callable(args[0]) else lambda test: test
+        is_used_without_brackets = len(args) == 1 and callable(args[0])
+        if is_used_without_brackets:
+            return args[0]
+        return lambda test: test
 
-    get_code, standard_library = SourceFileLoader.get_code, sysconfig.get_path("stdlib")
+    get_code = SourceFileLoader.get_code
+    standard_library = sysconfig.get_path("stdlib")
 
     def get_guarded_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         path = loader.path
@@ -79,8 +85,9 @@ def switch_off_skips(on_bypass: Callable[[], None]) -> None:
                 return code
         return get_code(loader, name)
 
-    skip, patch = optional(pytest.skip), pytest.MonkeyPatch()
+    skip = optional(pytest.skip)
     skip.Exception = pytest.skip.Exception
+    patch = pytest.MonkeyPatch()
     patch.setattr(builtins, _HOOK, must_skip, raising=False)
     patch.setattr(SourceFileLoader, "get_code", get_guarded_code)
     patch.setattr(pytest, "skip", skip)

@@ -10,7 +10,7 @@ import typer
 from pydantic import ValidationError
 
 from dtypematrix import __version__
-from dtypematrix.cli import admin
+from dtypematrix.cli import admin, exits
 from dtypematrix.cli.blind_spots import find_blind_spots
 from dtypematrix.cli.diff import compare_sides
 from dtypematrix.cli.explain import explain_log
@@ -19,9 +19,6 @@ from dtypematrix.cli.query import query
 from dtypematrix.cli.terminal import complain
 from dtypematrix.cli.upload import upload
 from dtypematrix.errors import BadInput, DtypematrixError
-
-EXIT_BAD_INPUT = 2
-EXIT_UNAVAILABLE = 4
 
 
 def _show_version(asked: bool) -> None:
@@ -63,7 +60,7 @@ def main() -> None:
             raise
         for each in error.errors():
             complain(f"DTYPEMATRIX_{str(each['loc'][0]).upper()}: {each['msg']}")
-        sys.exit(EXIT_BAD_INPUT)
+        sys.exit(exits.BAD_INPUT)
     except DtypematrixError as error:
         complain(str(error))
-        sys.exit(EXIT_BAD_INPUT if isinstance(error, BadInput) else EXIT_UNAVAILABLE)
+        sys.exit(exits.BAD_INPUT if isinstance(error, BadInput) else exits.UNAVAILABLE)

@@ -11,6 +11,7 @@ from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
 from dtypematrix.notes import NoteContent
 from dtypematrix.report import field_errors, summarise
+from dtypematrix.wording import counted
 
 RunId = Annotated[UUID | None, typer.Argument(help="A run's id.")]
 TokenName = Annotated[str | None, typer.Option(help="Every run that the token of this name uploaded.")]
@@ -23,7 +24,8 @@ def _set_retracted(run: UUID | None, token: str | None, retracted: bool) -> None
         raise BadInput("Give either a run's id or --token NAME.")
     with Client(timeout=120) as client:
         count = len(client.set_retracted(retracted, run=run, token=token))
-    out.print(f"{'Retracted' if retracted else 'Restored'} {count} run{'s' * (count != 1)}.")
+    verb = "Retracted" if retracted else "Restored"
+    out.print(f"{verb} {counted(count, 'run')}.")
 
 
 def retract(run: RunId = None, token: TokenName = None) -> None:

@@ -7,29 +7,42 @@ from typing import Annotated
 import typer
 
 from dtypematrix.answers import standings
-from dtypematrix.blind_spots import blind_spots
+from dtypematrix.audit.blind_spots import blind_spots
+from dtypematrix.cli import exits
 from dtypematrix.cli.offline import SnapshotFile, snapshot_from
 from dtypematrix.cli.terminal import err, out, plain
 from dtypematrix.errors import BadName, Unavailable
 from dtypematrix.questions import Question, Scope
 from dtypematrix.statuses import MEANINGS
-from dtypematrix.testing.reasons import parse_reason
+from dtypematrix.testing.reasons import cell_cited_in
+from dtypematrix.wording import with_serious_caveats
 
 
 def _where_it_would_run(reason: str, path: Path | None) -> list[str] | None:
-    """None unless the skip is one of ours and there is a source to ask."""
-    if (cell := parse_reason(reason)) is None:
+    """The measured devices on which the test would not be skipped. None unless the skip is one of ours."""
+    cell = cell_cited_in(reason)
+    if cell is None:
         return None
-    question = Question(cell["op"], cell["dtype"], Scope(cell["framework"], mode=cell["mode"]))  # type: ignore[arg-type]
+    question = Question(cell.op, cell.dtype, Scope(cell.framework, mode=cell.mode))
     try:
         measurements = snapshot_from(path, op=[question.op], dtype=[question.dtype]).measurements(question)
     except BadName:
         return []
-    return [
-        f"{each.device} ({question.scope.framework} {each.version}, {each.status})"
-        for each in standings(measurements, question.scope)
-        if MEANINGS[each.status].action != "skip" and each.status != "varies"
-    ]
+    places = []
+    for each in standings(measurements, question.scope):
+        if MEANINGS[each.status].action != "skip" and each.status not in ("varies", "unknown"):
+            status = with_serious_caveats(each.status, each.serious_caveats)
+            places.append(f"{each.device} ({cell.framework} {each.version}, {status})")
+    return places
+
+
+def _print_group(reason: str, tests: list[str], places: list[str] | None) -> None:
+    out.print(plain(f"{reason} ({len(tests)})", "bold"))
+    if places:
+        out.print(plain(f"  would run on: {', '.join(places)}", "green"))
+    elif places is not None:
+        out.print("  would run on: no measured device")
+    out.print(plain("".join(f"  {test}\n" for test in tests)))
 
 
 def find_blind_spots(
@@ -51,9 +64,7 @@ def find_blind_spots(
         print(json.dumps({"tests": total, "never_ran": count, "groups": groups}, indent=2))
     else:
         for reason, tests in by_reason.items():
-            out.print(plain(f"{reason} ({len(tests)})", "bold"))
-            if (found := places[reason]) is not None:
-                out.print(plain(f"  would run on: {', '.join(found) or 'no measured device'}", "green" * bool(found)))
-            out.print(plain("".join(f"  {test}\n" for test in tests)))
+            _print_group(reason, tests, places[reason])
         out.print(f"{count} of {total} tests ran on no machine.")
-    raise typer.Exit(int(fail and count > 0))
+    if fail and count:
+        raise typer.Exit(exits.NO)

@@ -8,15 +8,21 @@ from typing import Annotated
 
 import typer
 from rich.table import Table
+from rich.text import Text
 
-from dtypematrix.changes import Cells, Change, Diff, diff
-from dtypematrix.cli.terminal import STYLES, out, plain
+from dtypematrix.changes import Cells, Change, Diff, Side, diff
+from dtypematrix.cli import exits
+from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, out, plain
 from dtypematrix.cli.upload import read_report
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
 from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.tolerance import TolerantReport
+from dtypematrix.wording import with_serious_caveats
 
 _HEADINGS = ("change", "op", "dtype", "mode", "base", "head", "reason")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#@$!]|(?<!\w)_|_(?!\w)|__|://")
+_WIDTH_IN_A_LOG = 240
 
 
 class Style(StrEnum):
@@ -31,16 +37,39 @@ def _is_a_file(side: str) -> bool:
 
 def _from_file(path: str) -> Cells:
     try:
-        report = read_report(Path(path))
+        report = read_report(Path(path), TolerantReport)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     origin = Origin.of(report, "file")
     return {(each.op, each.dtype, each.mode): Measurement(origin, each) for each in report.results}
 
 
-def _row(change: Change) -> list[str]:
-    kind = change.kind + " (minor)" * change.minor + " (driver only)" * change.driver_only
-    return [kind, change.op, change.dtype, change.mode, change.before.status, change.after.status, change.reason or ""]
+def _label(change: Change) -> str:
+    label: str = change.kind
+    if change.serious:
+        label += " (serious caveat)"
+    if change.minor:
+        label += " (minor)"
+    if change.driver_only:
+        label += " (driver only)"
+    return label
+
+
+def _status(side: Side) -> Text:
+    style = SERIOUS_STYLE if side.serious_caveats else STYLES[side.status]
+    return plain(with_serious_caveats(side.status, side.serious_caveats), style)
+
+
+def _row(change: Change) -> list[Text]:
+    return [
+        plain(_label(change), "bold red" if change.kind == "regression" else ""),
+        plain(change.op),
+        plain(change.dtype),
+        plain(change.mode),
+        _status(change.before),
+        _status(change.after),
+        plain(change.reason or ""),
+    ]
 
 
 def _summary(found: Diff) -> str:
@@ -49,31 +78,35 @@ def _summary(found: Diff) -> str:
     return f"{found.base} to {found.head}: {counts}. {found.compared} cells compared; {alone}."
 
 
-def _markdown(found: Diff) -> Iterator[str]:
-    def escaped(text: str) -> str:
-        # As character references, neither Markdown nor a forge finds markup, links or mentions in them.
-        return re.sub(
-            r"[\\`*\[\]<>|&~#@$!]|(?<!\w)_|_(?!\w)|__|://",
-            lambda m: "".join(f"&#{ord(c)};" for c in m[0]),
-            " ".join(plain(text).plain.split()),
-        )
+def _escaped(text: Text) -> str:
+    """Written as character references, the text has no markup, links or mentions for Markdown or a forge to find."""
 
-    yield escaped(_summary(found))
+    def as_references(markup: re.Match[str]) -> str:
+        return "".join(f"&#{ord(character)};" for character in markup[0])
+
+    one_line = " ".join(text.plain.split())
+    return _MARKUP.sub(as_references, one_line)
+
+
+def _markdown(found: Diff) -> Iterator[str]:
+    yield _escaped(plain(_summary(found)))
     if found.items:
-        yield f"\n| {' | '.join(_HEADINGS)} |\n{'|---' * len(_HEADINGS)}|"
-        yield from (f"| {' | '.join(map(escaped, _row(change)))} |" for change in found.items)
+        yield ""
+        yield f"| {' | '.join(_HEADINGS)} |"
+        yield "|---" * len(_HEADINGS) + "|"
+        for change in found.items:
+            yield f"| {' | '.join(map(_escaped, _row(change)))} |"
 
 
 def _print_table(found: Diff) -> None:
     table = Table(*_HEADINGS, box=None, pad_edge=False)
     for change in found.items:
-        styles = ["bold red" * (change.kind == "regression"), "", "", ""]
-        styles += [STYLES[change.before.status], STYLES[change.after.status], ""]
-        table.add_row(*map(plain, _row(change), styles))
+        table.add_row(*_row(change))
     for column in table.columns[:-1]:
         column.no_wrap = True
     if found.items:
-        out.width = out.width if out.is_terminal else 240
+        if not out.is_terminal:
+            out.width = _WIDTH_IN_A_LOG
         out.print(table, soft_wrap=False)
     out.print(plain(_summary(found)))
 
@@ -83,7 +116,7 @@ def compare_sides(
     head: Annotated[str, typer.Argument(help="Of the same sort as the base.")],
     style: Annotated[Style, typer.Option("--format", case_sensitive=False)] = Style.table,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
-    ignore_minor: Annotated[bool, typer.Option("--ignore-minor", help="A new caveat alone does not exit 1.")] = False,
+    ignore_minor: Annotated[bool, typer.Option("--ignore-minor", help="A new minor caveat does not exit 1.")] = False,
 ) -> None:
     """List the cells that differ between two environments or two report files. Exits 1 on a regression."""
     if _is_a_file(base) != _is_a_file(head):
@@ -99,7 +132,10 @@ def compare_sides(
         print(*_markdown(found), sep="\n")
     else:
         _print_table(found)
-    if any(each.kind == "regression" and not (each.minor and ignore_minor) for each in found.items):
-        raise typer.Exit(1)
+    regressions = [each for each in found.items if each.kind == "regression"]
+    if ignore_minor:
+        regressions = [each for each in regressions if not each.minor]
+    if regressions:
+        raise typer.Exit(exits.NO)
     if not found.compared:
         raise BadInput("The two sides have no measured cell in common, so nothing was compared.")

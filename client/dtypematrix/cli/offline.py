@@ -1,7 +1,5 @@
 """dtypematrix pull, and the choice between a snapshot and the server."""
 
-import os
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +9,7 @@ from dtypematrix.cli.terminal import out as terminal
 from dtypematrix.cli.terminal import plain
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
+from dtypematrix.files import write_atomically
 from dtypematrix.snapshot import Snapshot
 
 SnapshotFile = Annotated[
@@ -43,9 +42,7 @@ def pull(
     count = sum(len(run.results) for run in Snapshot.parse(data, "The server's reply").document.runs)
     try:
         # An interrupted pull must not spoil the file that is there.
-        with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-            Path(folder, "new").write_bytes(data)
-            os.replace(Path(folder, "new"), out)
+        write_atomically(out, data)
     except OSError as error:
         raise BadInput(f"Cannot write {out}: {error.strerror}.") from None
     terminal.print(plain(f"Wrote {count:,} results to {out}."))

@@ -1,6 +1,6 @@
 """dtypematrix query"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -9,20 +9,23 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from dtypematrix.answers import Answer, answer_from
+from dtypematrix.answers import Answer, Hint, answer_from
+from dtypematrix.cli import exits
 from dtypematrix.cli.offline import SnapshotFile
-from dtypematrix.cli.terminal import STYLES, err, out, plain
+from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, err, out, plain
 from dtypematrix.client import Client
 from dtypematrix.errors import BadName, Unavailable
 from dtypematrix.fleet import ProbeRequest
-from dtypematrix.names.frameworks import resolve_framework
+from dtypematrix.local.cache import Cache
+from dtypematrix.local.machine import devices_of
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, resolve_framework
+from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import clean
 from dtypematrix.questions import Question, Scope, understand
-from dtypematrix.report import Environment
+from dtypematrix.report import CaseResult, Environment
 from dtypematrix.snapshot import Snapshot
-from dtypematrix.testing.cache import Cache
-from dtypematrix.testing.machine import devices_of
+from dtypematrix.wording import plainest_call_sentence, with_serious_caveats
 
 Ask = Callable[[ProbeRequest], Answer]
 
@@ -30,18 +33,20 @@ _LIVE_WAIT_SECONDS = 10
 
 
 def _ask_live(client: Client, request: ProbeRequest) -> Answer:
-    probe, told = client.request_probe(request), None
+    probe = client.request_probe(request)
+    last_note = None
     while not probe.has_ended:
-        if probe.note != told and probe.note:
+        if probe.note and probe.note != last_note:
             err.print(plain(probe.note))
-        told, probe = probe.note, client.probe(probe.id, wait=_LIVE_WAIT_SECONDS)
+        last_note = probe.note
+        probe = client.probe(probe.id, wait=_LIVE_WAIT_SECONDS)
     if probe.answer is None:
         raise Unavailable(f"The live probe {probe.state}: {probe.note}")
     return probe.answer
 
 
 def _about_this_machine(ask: Ask, request: ProbeRequest) -> Answer:
-    framework = resolve_framework(request.framework or framework_of_op(request.op or "") or "torch")
+    framework = resolve_framework(request.framework or framework_of_op(request.op or "") or DEFAULT_FRAMEWORK)
     local = _best_device(framework)
     request = request.model_copy(update={"device": local.device.model, "version": request.version or local.version})
     try:
@@ -50,7 +55,8 @@ def _about_this_machine(ask: Ask, request: ProbeRequest) -> Answer:
         # A model that the server has never heard of is no typo. If another name was one, this raises again.
         wider = ask(request.model_copy(update={"device": local.backend}))
         scope = Scope(wider.framework, wider.version, local.device.model, wider.mode)
-        return answer_from(Question(wider.op, wider.dtype, scope, wider.case), [], site=wider.url.partition("/ui/")[0])
+        site = wider.url.partition("/ui/")[0]
+        return answer_from(Question(wider.op, wider.dtype, scope, wider.case), [], site=site)
 
 
 @cache
@@ -67,27 +73,78 @@ def _asker(client: Client, live: bool, snapshot: Path | None) -> Ask:
     return lambda request: loaded.answer(understand(loaded.vocabulary, **request.model_dump()))
 
 
+def _caveat_line(caveat: CaseResult) -> Text:
+    label = f"{caveat.severity} caveat" if caveat.severity else "caveat"
+    style = SERIOUS_STYLE if caveat.severity == "serious" else ""
+    return plain(f"{label}, {caveat.name}: {caveat.reason or caveat.status}", style)
+
+
+def _hint_line(hint: Hint) -> str | None:
+    """None for a later release's kind of hint."""
+    if hint.kind == "note":
+        return f"note: {hint.text} {hint.url}"
+    if hint.kind in ("version", "device"):
+        return f"nearby: {hint.status} on {hint.device} in {hint.version}"
+    return None
+
+
+def _details(answer: Answer) -> Iterator[Text | str | None]:
+    yield plainest_call_sentence(answer.plainest_call_works)
+    yield answer.reason
+    if answer.blocked_by:
+        yield f"blocked by: {answer.blocked_by}"
+    if answer.since:
+        yield f"{answer.status} since {answer.since}"
+    yield from map(_caveat_line, answer.caveats)
+    yield answer.checked
+    for name, value in answer.traits.items():
+        yield f"{name}: {value}"
+    for each in answer.evidence:
+        where = f"{each.device} ({each.device_name}), {each.version}"
+        yield f"evidence: {each.status} on {where}, {each.date:%Y-%m-%d}, run {each.run}"
+    yield from map(_hint_line, answer.related)
+    if answer.command:
+        yield f"to measure it, run on such a machine: {answer.command}"
+    yield answer.url
+
+
 def _show(answer: Answer) -> None:
+    status = with_serious_caveats(answer.status, answer.serious_caveats)
+    style = SERIOUS_STYLE if answer.serious_caveats else STYLES[answer.status]
     where = f"{answer.device}, {answer.framework} {answer.version or '(any version)'}, {answer.mode}"
-    out.print(
-        Text.assemble((answer.status, STYLES[answer.status]), plain(f": {answer.op} in {answer.dtype} on {where}"))
-    )
-    lines = [answer.reason, answer.blocked_by and f"blocked by: {answer.blocked_by}"]
-    lines.append(answer.since and f"{answer.status} since {answer.since}")
-    lines += [f"caveat, {each.name}: {each.reason or each.status}" for each in answer.caveats]
-    lines += [f"{name}: {value}" for name, value in answer.traits.items()]
-    lines += [
-        f"evidence: {each.status} on {each.device} ({each.device_name}), {each.version}, "
-        f"{each.date:%Y-%m-%d}, run {each.run}"
-        for each in answer.evidence
-    ]
-    lines += [
-        f"note: {hint.text} {hint.url}" if hint.text else f"nearby: {hint.status} on {hint.device} in {hint.version}"
-        for hint in answer.related
-    ]
-    lines.append(answer.command and f"to measure it, run on such a machine: {answer.command}")
-    for line in filter(None, [*lines, answer.url]):
-        out.print(plain(f"  {line}"))
+    out.print(Text.assemble((status, style), plain(f": {answer.op} in {answer.dtype} on {where}")))
+    for line in filter(None, _details(answer)):
+        out.print(Text.assemble("  ", line if isinstance(line, Text) else plain(line)))
+
+
+def _show_many(answers: Sequence[Answer]) -> None:
+    """Scripts read four fields from each line, so serious caveats go to standard error."""
+    for answer in answers:
+        print(answer.op, answer.dtype, answer.device, answer.status, sep="\t", flush=True)
+        if answer.serious_caveats:
+            cell = f"{answer.op} in {answer.dtype} on {answer.device} is {answer.status}"
+            err.print(plain(with_serious_caveats(cell, answer.serious_caveats), SERIOUS_STYLE))
+
+
+def _show_actions(answers: Sequence[Answer]) -> None:
+    if len(answers) == 1:
+        print(answers[0].action)
+        return
+    for answer in answers:
+        print(answer.op, answer.dtype, answer.device, answer.action, sep="\t")
+
+
+def _exit_code(answers: Sequence[Answer]) -> int:
+    verdicts = {answer.supported for answer in answers}
+    if False in verdicts:
+        return exits.NO
+    if None in verdicts:
+        return exits.UNKNOWN
+    return exits.SUCCESS
+
+
+def _split(names: str) -> list[str]:
+    return names.strip(", ").split(",")
 
 
 def query(
@@ -96,7 +153,7 @@ def query(
     device: Annotated[str, typer.Argument(help="A model, an architecture, a backend, or `local`.")],
     framework: Annotated[str | None, typer.Option(help="Default: the op's prefix, else torch.")] = None,
     version: Annotated[str | None, typer.Option(help="2.13.0, or a series like 2.8. Default: newest.")] = None,
-    mode: Annotated[str, typer.Option(help="forward, backward or compile.")] = "forward",
+    mode: Annotated[str, typer.Option(help=f"One of {', '.join(MODES)}.")] = DEFAULT_MODE,
     case: Annotated[str | None, typer.Option(help="Ask about one case of the cell.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Have a worker measure it now. Needs the probe scope.")] = False,
     snapshot: SnapshotFile = None,
@@ -110,18 +167,28 @@ def query(
     answers = []
     with Client() as client:
         ask = _asker(client, live, snapshot)
-        for names in product(*(each.strip(", ").split(",") for each in (op, dtype, device))):
-            cell = dict(zip(("op", "dtype", "device"), names, strict=True))
-            request = ProbeRequest(**cell, framework=framework, version=version, mode=mode, case=case)
-            answers.append(_about_this_machine(ask, request) if clean(names[2]) == "local" else ask(request))
-    for answer in answers:
-        if as_json and not action:
+        for one_op, one_dtype, one_device in product(_split(op), _split(dtype), _split(device)):
+            request = ProbeRequest(
+                op=one_op,
+                dtype=one_dtype,
+                device=one_device,
+                framework=framework,
+                version=version,
+                mode=mode,
+                case=case,
+            )
+            if clean(one_device) == "local":
+                answers.append(_about_this_machine(ask, request))
+            else:
+                answers.append(ask(request))
+    if action:
+        _show_actions(answers)
+        return
+    if as_json:
+        for answer in answers:
             print(answer.model_dump_json(indent=2 if len(answers) == 1 else None))
-        elif len(answers) > 1:
-            print(answer.op, answer.dtype, answer.device, answer.action if action else answer.status, sep="\t")
-        elif action:
-            print(answer.action)
-        else:
-            _show(answer)
-    verdicts = {answer.supported for answer in answers}
-    raise typer.Exit(0 if action else 1 if False in verdicts else 3 if None in verdicts else 0)
+    elif len(answers) == 1:
+        _show(answers[0])
+    else:
+        _show_many(answers)
+    raise typer.Exit(_exit_code(answers))

@@ -17,6 +17,7 @@ STYLES: dict[AnswerStatus, str] = {
     "varies": "blue",
     "unknown": "blue",
 }
+SERIOUS_STYLE = "bold dark_orange"
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

@@ -20,8 +20,10 @@ class Device:
     @cached_property
     def selectors(self) -> tuple[str, ...]:
         """Every canonical name that selects this device, narrowest first."""
-        machine = [self.arch.partition("-")[0]] if self.backend == "cpu" else []
-        return (self.model, self.arch, *machine, self.backend)
+        if self.backend == "cpu":
+            instruction_set = self.arch.partition("-")[0]
+            return (self.model, self.arch, instruction_set, self.backend)
+        return (self.model, self.arch, self.backend)
 
 
 LISTED = [Device(model, backend, arch) for backend, arch, models in MODELS for model in models.split()]
@@ -44,12 +46,16 @@ def canonical_arch(text: str) -> str:
     arch = clean(text).partition(":")[0]
     if capability := re.fullmatch(r"(?:sm|compute)?[ _-]?(\d+)\.?(\d)[af]?", arch):
         return f"sm{capability[1]}{capability[2]}"
-    arch = re.sub(r"^(x86-64|amd64)", "x86_64", re.sub(r"^arm64", "aarch64", arch))
+    arch = re.sub(r"^arm64", "aarch64", arch)
+    arch = re.sub(r"^(x86-64|amd64)", "x86_64", arch)
     return "-".join(re.findall(r"[a-z0-9_.]+", arch))
 
 
 def _slug(device_name: str) -> str:
-    words = re.findall(r"[a-z0-9]+", _PARTITION.sub("", _TRADEMARKS.sub(" ", clean(device_name))))
+    """NVIDIA GeForce RTX 4090 is rtx4090."""
+    name = _TRADEMARKS.sub(" ", clean(device_name))
+    name = _PARTITION.sub("", name)
+    words = re.findall(r"[a-z0-9]+", name)
     slug = "-".join(word for word in words if not _NOISE.fullmatch(word))
     return re.sub(r"\b([a-z]+)-(?=\d)", r"\1", slug)
 
@@ -61,7 +67,8 @@ def device_model(backend: Backend, device_name: str, arch: str) -> str:
         return arch
     if _PCI_ID.fullmatch(slug):
         return f"{arch}-{slug}"
-    listed = _LISTED_BY_SPELLING.get(fold(_NICKNAMES.get(fold(slug), slug)))
+    usual_name = _NICKNAMES.get(fold(slug), slug)
+    listed = _LISTED_BY_SPELLING.get(fold(usual_name))
     if listed is None:
         # A bare word such as "Radeon Pro" or "Iris Xe" is shared by several chips.
         return slug if re.search(r"\d", slug) else f"{slug}-{arch}"
@@ -78,7 +85,8 @@ class DeviceNames:
         for device, raw_name in reported:
             devices.setdefault(device.model, device)
             self._models_by_raw_name.setdefault(clean(raw_name), set()).add(device.model)
-        self.reported, self._by_model = set(reported), devices
+        self.reported = set(reported)
+        self._by_model = devices
         self.devices = list(devices.values())
         every = [*self.devices, *(device for device, _ in reported)]
         self._spellings = {fold(name): name for device in every for name in device.selectors} | _NICKNAMES

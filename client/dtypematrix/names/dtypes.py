@@ -67,6 +67,7 @@ _SHORT_KINDS = {"fp": "float", "f": "float", "i": "int", "s": "int", "ui": "uint
 
 
 def _bare(text: str) -> tuple[str | None, str]:
+    """The library whose meaning applies, and the name without its modules."""
     name = clean(text)
     if printed := _REPR.fullmatch(name):
         name = printed[1] or printed[2]

@@ -1,12 +1,12 @@
 """Modes: one record each, of all that the client and the server know about it."""
 
 from dataclasses import dataclass
-from typing import Literal, cast
 
 from dtypematrix.names.spelling import among, clean, fold, spelling_table
 
-Mode = Literal["forward", "backward", "compile"]
-DEFAULT_MODE: Mode = "forward"
+# A key of MODES in whatever this release writes. A later release's answers and snapshots may have others.
+Mode = str
+DEFAULT_MODE = "forward"
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ _RECORDS = [
     ModeRecord("backward", nicknames="bwd grad", phrase="the gradient of {op}"),
     ModeRecord("compile", nicknames="compiled jit torch.compile", phrase="compiled {op}"),
 ]
-MODES: dict[str, ModeRecord] = {record.name: record for record in _RECORDS}
+MODES = {record.name: record for record in _RECORDS}
 
 _SPELLINGS = spelling_table({name: record.nicknames for name, record in MODES.items()})
 
 
 def resolve_mode(text: str) -> Mode:
     name = clean(text)
-    return cast(Mode, _SPELLINGS.get(fold(name)) or among("mode", text, name, (), _SPELLINGS))
+    return _SPELLINGS.get(fold(name)) or among("mode", text, name, (), _SPELLINGS)

@@ -21,7 +21,7 @@ def _parse(text: str) -> Version:
 def public_version(text: str) -> Version:
     """2.1.2.post4+cpu is 2.1.2. A pre-release or nightly stays itself."""
     version = _parse(text)
-    numbers = version.release + (0,) * (3 - len(version.release))
+    numbers = (version.major, version.minor, version.micro, *version.release[3:])
     pre = "".join(map(str, version.pre or ()))
     dev = "" if version.dev is None else f".dev{version.dev}"
     return Version(".".join(map(str, numbers)) + pre + dev)

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 # Processes of one test run, such as xdist's workers, inherit it and so share one fetch.
 RUN_VARIABLE = "DTYPEMATRIX_RUN"
+# Set for the audit's second pytest, to the file that says what it should run.
+AUDIT_PLAN_VARIABLE = "DTYPEMATRIX_AUDIT_PLAN"
 
 
 class DtypematrixWarning(UserWarning):

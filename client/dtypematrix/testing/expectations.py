@@ -8,6 +8,9 @@ from dtypematrix.answers import Answer
 from dtypematrix.refusals import NO_KERNEL
 from dtypematrix.testing.reasons import reason_for
 
+# The statuses under which a test runs, and its failure may be expected.
+MAY_FAIL = ("incorrect", "partial")
+
 
 @dataclass(frozen=True)
 class Expectation:
@@ -23,19 +26,24 @@ class Expectation:
         if self.answer.status != "partial":
             return True
         # Only a refusal: a real bug must still fail the test.
+        if isinstance(error, AssertionError):
+            return False
         message = " ".join(str(error).split())
-        recorded = [
-            (case.reason or "").partition(": ")[2] for case in self.answer.cases if case.status == "unsupported"
-        ]
-        is_refusal = NO_KERNEL.search(message) or any(each and message.startswith(each) for each in recorded)
-        return bool(is_refusal) and not isinstance(error, AssertionError)
+        return bool(NO_KERNEL.search(message)) or message.startswith(self._recorded_refusals())
+
+    def _recorded_refusals(self) -> tuple[str, ...]:
+        """The framework's messages in the refused cases, without the exception's name that comes before each."""
+        reasons = [case.reason or "" for case in self.answer.cases if case.status == "unsupported"]
+        messages = [reason.partition(": ")[2] for reason in reasons]
+        return tuple(message for message in messages if message)
 
 
 class _ExpectingResult:
     """Stands in for a unittest result for the rest of one test. unittest cannot be told of an expected failure late."""
 
     def __init__(self, result: unittest.TestResult, expectation: Expectation) -> None:
-        self._result, self._expectation = result, expectation
+        self._result = result
+        self._expectation = expectation
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._result, name)
@@ -57,5 +65,6 @@ class _ExpectingResult:
 
 
 def expect_under_unittest(test: unittest.TestCase, expectation: Expectation) -> None:
-    if (outcome := getattr(test, "_outcome", None)) is not None and outcome.result is not None:
+    outcome = getattr(test, "_outcome", None)
+    if outcome is not None and outcome.result is not None:
         outcome.result = _ExpectingResult(outcome.result, expectation)

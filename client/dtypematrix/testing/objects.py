@@ -3,11 +3,13 @@
 import re
 import sys
 
-_FRAMEWORKS = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "paddle": "paddle"}
+from dtypematrix.names.frameworks import FRAMEWORKS
+
+_FRAMEWORKS_BY_MODULE = {module: each.name for each in FRAMEWORKS.values() for module in each.modules}
 
 
 def framework_of(thing: object) -> str | None:
-    return _FRAMEWORKS.get(type(thing).__module__.partition(".")[0])
+    return _FRAMEWORKS_BY_MODULE.get(type(thing).__module__.partition(".")[0])
 
 
 def dtype_name(dtype: object) -> str:
@@ -22,12 +24,17 @@ def device_name(device: object) -> str:
     if isinstance(device, int):
         return f"gpu:{device}"
     if framework_of(device) == "jax":
-        return f"{getattr(device, 'platform', device)}:{getattr(device, 'local_hardware_id', None) or 0}"
+        platform = getattr(device, "platform", device)
+        index = getattr(device, "local_hardware_id", None) or 0
+        return f"{platform}:{index}"
+    # Paddle prints its devices as Place(gpu:0).
     return re.sub(r"^Place\((.*)\)$", r"\1", str(device))
 
 
 def default_device(framework: str) -> str:
     """Where a tensor goes when a test names no device."""
-    if framework == "torch":
-        return str(getattr(sys.modules.get("torch"), "get_default_device", lambda: "cpu")())
-    return "local"
+    if framework != "torch":
+        return "local"
+    # Before 2.3 torch cannot be asked. Until it is imported, nobody can have changed its default.
+    get_default_device = getattr(sys.modules.get("torch"), "get_default_device", None)
+    return str(get_default_device()) if get_default_device else "cpu"

@@ -1,24 +1,46 @@
-"""The text of a skip of ours, which the terminal summary and `blind-spots` read back."""
+"""The reason that our skips and expected failures give.
+
+Only its text survives into a JUnit file, from any test runner, so its beginning is a format that every release reads.
+What follows the closing bracket is for people.
+"""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from dtypematrix.wording import with_serious_caveats
 
 if TYPE_CHECKING:
     from dtypematrix.answers import Answer
 
-_PATTERN = (
+_FORMAT = (
     r"dtypematrix: (?P<op>\S+) in (?P<dtype>\S+) is (?P<status>\w+) on (?P<device>\S+) "
-    r"\((?P<framework>\S+) (?P<version>\S+), (?P<mode>forward|backward|compile); source: (?P<source>[^)]+)\)"
+    r"\((?P<framework>\S+) (?P<version>\S+), (?P<mode>\w+); source: (?P<source>[^)]+)\)"
 )
 
 
+class CitedCell(NamedTuple):
+    op: str
+    dtype: str
+    status: str
+    device: str
+    framework: str
+    version: str
+    mode: str
+    source: str
+
+
 def reason_for(answer: "Answer") -> str:
-    source = f"; source: {answer.evidence[0].source}" if answer.evidence else ""
-    where = f"{answer.device} ({answer.framework} {answer.version}, {answer.mode}{source})"
-    cause = f": {answer.reason}" if answer.reason else ""
-    return f"dtypematrix: {answer.op} in {answer.dtype} is {answer.status} on {where}{cause}"
+    context = f"{answer.framework} {answer.version}, {answer.mode}"
+    if answer.evidence:
+        context += f"; source: {answer.evidence[0].source}"
+    reason = f"dtypematrix: {answer.op} in {answer.dtype} is {answer.status} on {answer.device} ({context})"
+    reason = with_serious_caveats(reason, answer.serious_caveats)
+    if answer.reason:
+        reason += f": {answer.reason}"
+    return reason
 
 
-def parse_reason(text: str) -> dict[str, str] | None:
-    found = re.search(_PATTERN, text)
-    return found.groupdict() if found else None
+def cell_cited_in(reason: str) -> CitedCell | None:
+    """None unless the reason is one of ours."""
+    found = re.search(_FORMAT, reason)
+    return CitedCell(**found.groupdict()) if found else None

@@ -1,30 +1,31 @@
 """Answers for this machine: from a snapshot, else the server, else a probe. A source that fails is passed over."""
 
-import re
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 from dtypematrix.answers import Answer, answer_from
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput, BadName, DtypematrixError
+from dtypematrix.local.cache import Cache
+from dtypematrix.local.machine import DEVICES, LocalDevice, build_stamp, devices_of, fingerprint, local_worker
 from dtypematrix.measurements import Measurement, Origin
-from dtypematrix.names.devices import DeviceNames
+from dtypematrix.names.attached import devices_named, resolve_attached, split_index
 from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.frameworks import has_full_suite
+from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import CORE_OPS, canonical_op, catalogue_names, resolve_op
 from dtypematrix.names.spelling import clean
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Question, Scope
-from dtypematrix.report import Result
+from dtypematrix.report import Environment, Result
 from dtypematrix.snapshot import Snapshot
 from dtypematrix.testing import current
-from dtypematrix.testing.cache import Cache
-from dtypematrix.testing.machine import DEVICES, LocalDevice, build_stamp, devices_of, fingerprint, local
 from dtypematrix.testing.settings import TestingSettings
 
 SERVER_SECONDS = 2.0
@@ -46,13 +47,19 @@ def _within(seconds: float, work: Callable[[], bytes]) -> bytes:
     return outcome.result(seconds)
 
 
+def _is_of_this_build(measurement: Measurement, here: Environment) -> bool:
+    return measurement.origin.version == here.version and measurement.origin.variant == here.variant
+
+
 class Sources:
     def __init__(self, settings: TestingSettings) -> None:
         self.settings = settings
-        self._cache = Cache()
-        self._devices: dict[str, list[LocalDevice]] = {}
-        self._fetched: dict[str, Snapshot | None] = {}
-        self._answers: dict[tuple[str, ...], Answer] = {}
+        self._cache = Cache(os.environ.get(current.RUN_VARIABLE))
+        # Tests ask the same things again and again, so these are remembered in memory as well.
+        self.ask = cache(self._answer)
+        self._devices = cache(self._identify_devices)
+        self._server_snapshot = cache(self._fetch_once_per_run)
+        self._parse = cache(Snapshot.parse)
 
     def _warn_once(self, message: str) -> None:
         def warn() -> bytes:
@@ -61,7 +68,7 @@ class Sources:
 
         self._cache.once_per_run(("warning", message), warn)
 
-    def devices(self, framework: str) -> list[LocalDevice]:
+    def _identify_devices(self, framework: str) -> list[LocalDevice]:
         def look() -> bytes:
             try:
                 return DEVICES.dump_json(devices_of(framework, self._cache))
@@ -69,88 +76,90 @@ class Sources:
                 self._warn_once(f"this machine could not be identified, so its tests run. {error}")
                 return b"[]"
 
-        if framework not in self._devices:
-            key = ("devices", framework, fingerprint(framework))
-            self._devices[framework] = DEVICES.validate_json(self._cache.once_per_run(key, look))
-        return self._devices[framework]
+        key = ("devices", framework, fingerprint(framework))
+        return DEVICES.validate_json(self._cache.once_per_run(key, look))
 
     @cached_property
-    def _snapshot(self) -> Snapshot | None:
-        # Unlike an outage, a missing or damaged file would never mend itself, so it is an error.
-        return (
-            Snapshot.read(self.settings.snapshot) if self.settings.snapshot and self.settings.uses("snapshot") else None
-        )
+    def _file_snapshot(self) -> Snapshot | None:
+        if self.settings.snapshot and self.settings.uses("snapshot"):
+            # Unlike an outage, a missing or damaged file would never mend itself, so it is an error.
+            return Snapshot.read(self.settings.snapshot)
+        return None
 
     @property
     def _has_a_server(self) -> bool:
         return bool(self.settings.url) and self.settings.uses("server")
 
-    def _from_the_server(self, framework: str) -> Snapshot | None:
-        def request() -> bytes:
-            etag, _, held = (self._cache.read(key) or b"").partition(b"\n")
-            with Client(self.settings.url, timeout=SERVER_SECONDS) as client:
-                response = client.snapshot(
-                    {"framework": [framework], "version": versions, "model": models}, etag.decode()
-                )
-            if response.status_code == 304:
-                return held
-            self._cache.write(key, response.headers.get("etag", "").encode() + b"\n" + response.content)
-            return response.content
+    def _download(self, key: object, filters: dict[str, list[str]]) -> bytes:
+        """The cache holds the last reply after a line with its ETag, so an unchanged one is not sent again."""
+        etag, _, last_reply = (self._cache.read(key) or b"").partition(b"\n")
+        with Client(self.settings.url, timeout=SERVER_SECONDS) as client:
+            response = client.snapshot(filters, etag.decode())
+        if response.status_code == 304:
+            return last_reply
+        self._cache.write(key, response.headers.get("etag", "").encode() + b"\n" + response.content)
+        return response.content
+
+    def _fetch_once_per_run(self, framework: str) -> Snapshot | None:
+        if not self._has_a_server or not self._devices(framework):
+            return None
+        environments = [each.environment for each in self._devices(framework)]
+        filters = {
+            "framework": [framework],
+            "version": [str(public_version(environments[0].version))],
+            "model": sorted({each.device.model for each in environments}),
+        }
+        key = ("server", self.settings.url, filters)
 
         def fetch() -> bytes:
             try:
-                data = _within(SERVER_SECONDS, request)
-                self._fetched[framework] = Snapshot.parse(data, "Its reply")
-                return data
+                reply = _within(SERVER_SECONDS, lambda: self._download(key, filters))
+                self._parse(reply, "Its reply")  # The run's other processes must not be handed a bad one.
             except Exception as error:
                 cause = f"no reply in {SERVER_SECONDS:g} seconds" if isinstance(error, TimeoutError) else error
                 self._warn_once(f"the server is not used in this run: {cause}")
                 return b""
+            return reply
 
-        if framework not in self._fetched and self._has_a_server and self.devices(framework):
-            here = [each.environment for each in self.devices(framework)]
-            versions, models = [str(public_version(here[0].version))], sorted({each.device.model for each in here})
-            key = ("server", self.settings.url, framework, versions, models)
-            data = self._cache.once_per_run(key, fetch)
-            if framework not in self._fetched:
-                self._fetched[framework] = Snapshot.parse(data) if data else None
-        return self._fetched.get(framework)
+        reply = self._cache.once_per_run(key, fetch)
+        return self._parse(reply, "Its reply") if reply else None
 
     def _snapshots(self, framework: str) -> Iterator[tuple[str, Snapshot]]:
-        if self._snapshot:
-            yield "snapshot", self._snapshot
-        if fetched := self._from_the_server(framework):
+        """Each with the name of its source. The server is asked only if the caller gets that far."""
+        if self._file_snapshot:
+            yield "snapshot", self._file_snapshot
+        if fetched := self._server_snapshot(framework):
             yield "server", fetched
 
-    def _device(self, framework: str, asked: str) -> tuple[str, LocalDevice | None]:
+    def _resolve_device(self, framework: str, asked: str) -> tuple[str, LocalDevice | None]:
         """Its canonical name, and the device if this machine has it."""
-        present, (name, index) = self.devices(framework), re.findall(r"(?s)^(.*?)(?::(\d+))?$", clean(asked))[0]
+        name, _ = split_index(asked)
         if name in _UNPROBED_DEVICES:
             return name, None
-        if name not in ("local", "gpu"):
-            name = DeviceNames([(each.environment.device, each.environment.device_name) for each in present]).resolve(
-                name
-            )
-        for each in present:
-            device = each.environment.device
-            aliases = ["local"] + ["gpu"] * (device.backend != "cpu") + ["cuda"] * (device.backend == "rocm")
-            if name in (*device.selectors, *aliases) and (index in ("", str(each.index)) or device.backend == "cpu"):
-                return device.model, each
-        if present:
+        local_devices = {each.attached: each for each in self._devices(framework)}
+        attached = list(local_devices)
+        if named := devices_named(asked, attached):
+            return named[0].device.model, local_devices[named[0]]
+        if attached:
             self._warn_once(f"this machine has no device {clean(asked)}, so nothing is known of it and its tests run.")
-        return name, None
+        return resolve_attached(asked, attached), None
 
-    def _resolved(self, framework: str, typed: str, kind: str) -> str:
-        resolve = resolve_op if kind == "ops" else resolve_dtype
+    def _resolve_dtype(self, framework: str, typed: str) -> str:
         with suppress(BadName):
-            return resolve(typed, catalogue_names() if kind == "ops" else ())
-        known = {name for _, each in self._snapshots(framework) for name in getattr(each.vocabulary, kind)}
+            return resolve_dtype(typed)
+        reported = {dtype for _, snapshot in self._snapshots(framework) for dtype in snapshot.vocabulary.dtypes}
+        return resolve_dtype(typed, reported)
+
+    def _resolve_op(self, framework: str, typed: str) -> str:
+        with suppress(BadName):
+            return resolve_op(typed, catalogue_names())
+        reported = {op for _, snapshot in self._snapshots(framework) for op in snapshot.vocabulary.ops}
         try:
-            return resolve(typed, known | (catalogue_names() if kind == "ops" else set()))
+            return resolve_op(typed, reported | catalogue_names())
         except BadName:
             # A user's own op, such as mylib.swiglu, may be known only to the server that is away.
-            is_unverifiable = self._has_a_server and not self._fetched.get(framework)
-            if kind == "ops" and is_unverifiable and "." in canonical_op(typed):
+            server_is_away = self._has_a_server and self._server_snapshot(framework) is None
+            if server_is_away and "." in canonical_op(typed):
                 return canonical_op(typed)
             raise
 
@@ -161,14 +170,14 @@ class Sources:
             device.environment.model_dump(),
             build_stamp(question.scope.framework),
             cell,
-            local().revision(question.op),
+            local_worker().revision(question.op),
         )
 
         def probe() -> bytes:
-            if (data := self._cache.read(key)) is not None:
-                return data
+            if cached := self._cache.read(key):
+                return cached
             try:
-                result = local().probe(device, *cell)
+                result = local_worker().probe(device, *cell)
             except BadInput:
                 return b""  # No probe has this cell.
             except DtypematrixError as error:
@@ -179,38 +188,35 @@ class Sources:
                 self._cache.write(key, data)
             return data
 
-        if not (data := self._cache.once_per_run(key, probe)):
+        data = self._cache.once_per_run(key, probe)
+        if not data:
             return None
-        where = device.environment
-        identity = (where.framework, where.version, where.device, where.device_name, where.variant)
-        return Measurement(
-            Origin("local", datetime.now(UTC), "local probe", *identity), Result.from_stored(data.decode())
-        )
+        origin = Origin.in_environment(device.environment, "local", datetime.now(UTC), "local probe")
+        return Measurement(origin, Result.from_stored(data.decode()))
 
-    def _measurements(self, device: LocalDevice, question: Question) -> Iterator[list[Measurement]]:
-        for source, snapshot in self._snapshots(question.scope.framework):
-            found = [each for each in snapshot.measurements(question) if each.origin.is_in(question.scope)]
-            here = device.environment
-            same_build = [m for m in found if (m.origin.version, m.origin.variant) == (here.version, here.variant)]
-            yield [replace(each, origin=replace(each.origin, source=source)) for each in same_build or found]
-        is_probeable = question.op in CORE_OPS or question.scope.framework == "torch"
-        if self.settings.uses("probe") and is_probeable and (probed := self._probed(device, question)):
+    def _measurements_by_source(self, device: LocalDevice, question: Question) -> Iterator[list[Measurement]]:
+        scope = question.scope
+        for source, snapshot in self._snapshots(scope.framework):
+            in_scope = [each for each in snapshot.measurements(question) if scope.covers(each.origin)]
+            of_this_build = [each for each in in_scope if _is_of_this_build(each, device.environment)]
+            if chosen := of_this_build or in_scope:
+                yield [replace(each, origin=replace(each.origin, source=source)) for each in chosen]
+        has_a_probe = question.op in CORE_OPS or has_full_suite(scope.framework)
+        if self.settings.uses("probe") and has_a_probe and (probed := self._probed(device, question)):
             yield [probed]
 
-    def _ask(self, framework: str, op: str, dtype: str, device: str, mode: Mode) -> Answer:
-        op, dtype = self._resolved(framework, op, "ops"), self._resolved(framework, dtype, "dtypes")
-        name, present = self._device(framework, device)
-        version = str(public_version(present.environment.version)) if present else None
-        question = Question(op, dtype, Scope(framework, version, name, mode))
+    def _answer(self, framework: str, op: str, dtype: str, device: str, mode: Mode) -> Answer:
+        op = self._resolve_op(framework, op)
+        dtype = self._resolve_dtype(framework, dtype)
+        device, local_device = self._resolve_device(framework, device)
+        version = str(public_version(local_device.environment.version)) if local_device else None
+        question = Question(op, dtype, Scope(framework, version, device, mode))
         site = (self.settings.url or "").rstrip("/")
         answer = answer_from(question, [], site=site)
-        for measurements in self._measurements(present, question) if present else ():
-            if measurements and (answer := answer_from(question, measurements, site=site)).supported is not None:
+        if local_device is None:
+            return answer
+        for measurements in self._measurements_by_source(local_device, question):
+            answer = answer_from(question, measurements, site=site)
+            if answer.supported is not None:
                 break
         return answer
-
-    def ask(self, framework: str, op: str, dtype: str, device: str, mode: Mode) -> Answer:
-        key = (framework, op, dtype, device, mode)
-        if key not in self._answers:
-            self._answers[key] = self._ask(*key)
-        return self._answers[key]

@@ -10,7 +10,7 @@ from dtypematrix.errors import BadInput
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _Entry:
     test: str
     # None if it ran, whether it passed or not.
     skipped_for: str | None
@@ -22,7 +22,8 @@ def _skipped_for(case: ElementTree.Element) -> str | None:
     skipped = case.find("{*}skipped")
     if skipped is None:
         return "not run" if case.get("status") in ("notrun", "disabled") else None
-    message, detail = skipped.get("message", ""), skipped.text or ""
+    message = skipped.get("message", "")
+    detail = skipped.text or ""
     is_expected_failure = skipped.get("type") in ("pytest.xfail", "XFAIL") or message.startswith("expected failure")
     if is_expected_failure and "[NOTRUN]" not in message:
         return None
@@ -31,7 +32,7 @@ def _skipped_for(case: ElementTree.Element) -> str | None:
     return " ".join((message or detail).split()) or "no reason given"
 
 
-def _outcomes(path: Path) -> Iterator[_Outcome]:
+def _entries(path: Path) -> Iterator[_Entry]:
     try:
         root = ElementTree.parse(path).getroot()
     except (OSError, ElementTree.ParseError, ValueError, LookupError) as error:
@@ -39,23 +40,33 @@ def _outcomes(path: Path) -> Iterator[_Outcome]:
     if root.tag.rpartition("}")[2] not in ("testsuites", "testsuite"):
         raise BadInput(f"{path} is not JUnit XML: it begins with <{root.tag}>.")
     for case in root.iterfind(".//{*}testcase"):
-        owner, name = case.get("classname", ""), case.get("name", "")
-        yield _Outcome(f"{owner}::{name}" if owner else name, _skipped_for(case), not owner)
+        owner = case.get("classname", "")
+        name = case.get("name", "")
+        yield _Entry(f"{owner}::{name}" if owner else name, _skipped_for(case), is_a_module=not owner)
+
+
+def _collected(entries: Iterable[_Entry]) -> set[str]:
+    """Every package, module and class that some machine collected tests from."""
+    names = set()
+    for entry in entries:
+        if not entry.is_a_module:
+            parts = entry.test.partition("::")[0].split(".")
+            names |= {".".join(parts[: length + 1]) for length in range(len(parts))}
+    return names
 
 
 def blind_spots(paths: Iterable[Path]) -> tuple[dict[str, list[str]], int]:
-    """For each reason the tests that ran nowhere, most first; and the number of all tests.
+    """Return the tests that ran nowhere, grouped by reason with the largest group first, and the number of all tests.
 
     A test that machines skipped for different reasons is listed under each.
     """
-    outcomes = [each for path in paths for each in _outcomes(path)]
-    ran = {each.test for each in outcomes if each.skipped_for is None}
-    # Every module and class that some machine collected tests from.
-    owners = [each.test.partition("::")[0].split(".") for each in outcomes if not each.is_a_module]
-    collected = {".".join(parts[: length + 1]) for parts in owners for length in range(len(parts))}
+    entries = [each for path in paths for each in _entries(path)]
+    ran = {each.test for each in entries if each.skipped_for is None}
+    collected = _collected(entries)
     by_reason = defaultdict(set)
-    for each in outcomes:
-        if each.skipped_for and each.test not in ran and not (each.is_a_module and each.test in collected):
+    for each in entries:
+        ran_elsewhere = each.test in ran or (each.is_a_module and each.test in collected)
+        if each.skipped_for and not ran_elsewhere:
             by_reason[each.skipped_for].add(each.test)
     ordered = sorted(by_reason.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    return {reason: sorted(tests) for reason, tests in ordered}, len({each.test for each in outcomes})
+    return {reason: sorted(tests) for reason, tests in ordered}, len({each.test for each in entries})

@@ -13,26 +13,29 @@ from typing import Protocol
 
 from pydantic import BaseModel, TypeAdapter
 
+from dtypematrix.local.cache import Cache
+from dtypematrix.names.attached import AttachedDevice
+from dtypematrix.names.backends import BACKENDS
+from dtypematrix.names.variables import setup_prefixes
 from dtypematrix.report import Environment, Result
-from dtypematrix.testing.cache import Cache
 
-# Variables that change which devices are seen, which framework is found, or what it computes.
-_TELLING_VARIABLES = (
-    *("CUDA", "NVIDIA", "HIP", "ROCR", "HSA", "ZE_", "ONEAPI", "XLA", "JAX", "TPU", "LIBTPU", "FLAGS_"),
-    *("ATEN", "PYTORCH_MPS", "ONEDNN", "DNNL", "MKL_", "PYTHONPATH", "SLURM_JOB_ID"),
-)
+_DEVICE_FILES = tuple(prefix for backend in BACKENDS.values() for prefix in backend.device_files)
 
 
 class LocalDevice(BaseModel):
     environment: Environment
     index: int
 
+    @property
+    def attached(self) -> AttachedDevice:
+        return AttachedDevice(self.environment.device, self.index, self.environment.device_name)
+
 
 DEVICES = TypeAdapter(list[LocalDevice])
 
 
-class Local(Protocol):
-    """The `dtypematrix.local` entry point."""
+class LocalWorker(Protocol):
+    """What the worker offers through the `dtypematrix.local` entry point, since the client may not import it."""
 
     def devices(self, framework: str) -> Sequence[LocalDevice]:
         """Accelerators first, and the CPU last."""
@@ -44,10 +47,10 @@ class Local(Protocol):
 
 
 @cache
-def local() -> Local:
+def local_worker() -> LocalWorker:
     (entry,) = entry_points(group="dtypematrix.local", name="prober")
-    prober: Local = entry.load()()
-    return prober
+    worker: LocalWorker = entry.load()()
+    return worker
 
 
 def is_installed(framework: str) -> bool:
@@ -66,7 +69,10 @@ def _package(framework: str) -> Path:
 def build_stamp(framework: str) -> object:
     """A framework built from source is rebuilt under the same version. For a release the version says it all."""
     package = _package(framework)
-    return None if package.parent.name.endswith("-packages") else _modified(*sorted(package.glob("lib/*")))
+    is_a_release = package.parent.name.endswith("-packages")
+    if is_a_release:
+        return None
+    return _modified(*sorted(package.glob("lib/*")))
 
 
 def fingerprint(framework: str) -> object:
@@ -82,12 +88,16 @@ def fingerprint(framework: str) -> object:
         stamps.append(Path("/proc/sys/kernel/random/boot_id").read_text())
     with suppress(OSError):
         # A container is shown only its own GPUs.
-        stamps.append(sorted(name for name in os.listdir("/dev") if name.startswith(("nvidia", "kfd", "dri"))))
-    return stamps, sorted(item for item in os.environ.items() if item[0].startswith(_TELLING_VARIABLES))
+        stamps.append(sorted(name for name in os.listdir("/dev") if name.startswith(_DEVICE_FILES)))
+    prefixes = setup_prefixes()
+    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith(prefixes))
+    return stamps, variables
 
 
 def devices_of(framework: str, on_disk: Cache) -> list[LocalDevice]:
     key = ("devices", framework, fingerprint(framework))
-    if (data := on_disk.read(key)) is None:
-        on_disk.write(key, data := DEVICES.dump_json(list(local().devices(framework))))
+    data = on_disk.read(key)
+    if data is None:
+        data = DEVICES.dump_json(list(local_worker().devices(framework)))
+        on_disk.write(key, data)
     return DEVICES.validate_json(data)
