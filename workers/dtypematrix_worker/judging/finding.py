@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dtypematrix.statuses import Status
+from dtypematrix_worker.runner.checks.severity import Severity
 
 # The statuses that blame the op, worst first.
 FAULTS: tuple[Status, ...] = ("crash", "incorrect")
@@ -36,6 +37,10 @@ class Finding:
     hung: bool = False
     # Each value is right alone, but one input gave different values in different places.
     uneven: bool = False
+    # How much a fault matters. Only a wrong value can be minor.
+    severity: Severity = "serious"
+    # The value is wrong by far less than anyone relies on, so even in an ordinary case it is only a caveat.
+    negligible: bool = False
     # For an op of the catalogue: what checked the values, if anything did.
     reference: str | None = None
     # For an op of the catalogue: the call may have reached no kernel.

@@ -1,7 +1,7 @@
 """From the findings for a cell's cases to its result."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dtypematrix.names.modes import Mode
 from dtypematrix.report import CaseResult, Result
@@ -38,9 +38,33 @@ class Outcome:
             **(detail if in_full else {}),
         )
 
+    def as_a_caveat(self) -> CaseResult:
+        severity = "minor" if self.finding.negligible else self.finding.severity
+        return self.listed(in_full=True).model_copy(update={"kind": "edge", "severity": severity})
+
+    def as_it_counts(self) -> "Outcome":
+        if self.edge or not self.finding.negligible:
+            return self
+        return replace(self, finding=Finding("supported", traits=self.finding.traits))
+
 
 def _with_status(outcomes: Iterable[Outcome], *statuses: Status) -> list[Outcome]:
     return [each for each in outcomes if each.finding.status in statuses]
+
+
+def _plainest_call_works(ordinary: Sequence[Outcome]) -> bool | None:
+    """The first ordinary case is the plainest call. None if it has no say."""
+    if _with_status(ordinary[:1], "supported", "fallback"):
+        return True
+    return False if _with_status(ordinary[:1], "unsupported") else None
+
+
+def _partial_reason(ordinary: Sequence[Outcome], refused: Sequence[Outcome]) -> str:
+    sentences = [f"refused: {', '.join(each.name for each in refused)}."]
+    works = _plainest_call_works(ordinary)
+    if works is not None:
+        sentences.append("The plainest call works." if works else "The plainest call is refused.")
+    return " ".join([*sentences, refused[0].finding.reason or ""])
 
 
 def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
@@ -54,7 +78,7 @@ def _status(ordinary: Sequence[Outcome]) -> tuple[Status, str | None]:
     if refused and len(refused) == len(counted):
         return "unsupported", refused[0].finding.reason
     if refused and right:
-        return "partial", f"refused: {', '.join(each.name for each in refused)}. {refused[0].finding.reason}"
+        return "partial", _partial_reason(ordinary, refused)
     if elsewhere := _with_status(counted, "fallback"):
         return "fallback", elsewhere[0].finding.reason
     if unsure:
@@ -77,6 +101,9 @@ def _traits(outcomes: Sequence[Outcome]) -> dict[str, str]:
 
 
 def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> Result:
+    faults = [each for each in outcomes if each.finding.is_a_fault]
+    caveats = [each.as_a_caveat() for each in faults if each.edge or each.finding.negligible]
+    outcomes = [each.as_it_counts() for each in outcomes]
     ordinary = [each for each in outcomes if not each.edge]
     status, reason = _status(ordinary)
     refused = _with_status(ordinary, "unsupported") if status in ("unsupported", "partial") else []
@@ -87,5 +114,6 @@ def verdict(cell: Cell, outcomes: Sequence[Outcome], reference: str | None) -> R
         reference=reference if _with_status(ordinary, "supported", "fallback", "incorrect") else None,
         traits=_traits(outcomes),
         cases=[each.listed(in_full=not each.edge) for each in outcomes],
-        caveats=[each.listed(in_full=True) for each in outcomes if each.edge and each.finding.is_a_fault],
+        caveats=caveats,
+        plainest_call_works=_plainest_call_works(ordinary) if status == "partial" else None,
     )
