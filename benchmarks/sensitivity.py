@@ -27,7 +27,8 @@ def main() -> None:
                 if any(each.dtype == dtype and each.layout == torch.strided and each.any() for each in outputs):
                     spoilt = [each * factor if each.dtype == dtype else each for each in outputs]
                     verdicts.append(bool(Check(call, dtype, spoilt, True).verdict().get("wrong")))
-            found.update([any(verdicts)] if verdicts else [])
+            if verdicts:
+                found[any(verdicts)] += 1
         print(f"{dtype}, outputs x {factor}: found in {found[True]} of {found.total()} ops")
 
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from dtypematrix.names import ops
+from dtypematrix.names.frameworks import has_full_suite
 from dtypematrix.names.versions import public_version
 from dtypematrix_server.shipped.loading import REPORTS, read_shipped, shipped_files
 from dtypematrix_worker.execution.targets import find_targets
@@ -23,11 +24,16 @@ SHIPPED = ["torch-2.1.2", "torch-2.4.1", "torch-2.8.0", "torch-2.13.0", "torch-2
 SHIPPED += ["paddle-3.0.0", "paddle-3.3.1", "jax-0.10.2"]
 
 
+def python_for(name: str) -> str:
+    folder = ENVIRONMENTS / name
+    return str(folder / "bin/python") if folder.exists() else sys.executable
+
+
 def record(name: str, python: str | None, device: str) -> None:
     framework, _, version = name.partition("-")
-    python = python or (str(ENVIRONMENTS / name / "bin/python") if (ENVIRONMENTS / name).exists() else sys.executable)
+    python = python or python_for(name)
     for target in find_targets(python, framework, device):
-        report = sweep(target, select(full=framework == "torch"), Limits())
+        report = sweep(target, select(full=has_full_suite(framework)), Limits())
         where = report.environment
         if str(public_version(where.version)) != version:
             raise SystemExit(f"{python} has {framework} {where.version}, not {version}.")
