@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
-import sys
 import warnings
 from typing import Any
 
@@ -27,6 +25,7 @@ from ..protocol import (
 from ..session import fell_back
 from .checking import Check
 from .evaluation import Call
+from .loading import catalogue_module
 from .samples import Sample, chosen_samples, generating_dtypes
 from .scripts import describe_arguments, script_parts
 from .tensors import leaves
@@ -55,13 +54,7 @@ def _use_a_cheap_seed() -> None:
 class Catalogue:
     def __init__(self, adapter: Any) -> None:
         self._adapter = adapter
-        if importlib.util.find_spec("packaging") is None:
-            # torch 2.4's catalogue imports it without depending on it, though torch carries a copy.
-            with contextlib.suppress(ImportError):
-                sys.modules["packaging"] = importlib.import_module("torch._vendor.packaging")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            entries = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
+        entries = catalogue_module().op_db
         _use_a_cheap_seed()
         self._entries = {_name(info): info for info in entries}
         self._samples: dict[tuple[str, Any, bool], list[Sample]] = {}
