@@ -65,7 +65,7 @@ def create_app(settings: ServerSettings | None = None) -> FastAPI:
     settings = settings or ServerSettings()
     database = prepared_database(settings)
     overviews = OverviewCache(database)
-    quick = QuickAnswers(database, overviews)
+    quick = QuickAnswers(overviews)
     long_polls = LongPolls()
     metrics = Metrics()
 

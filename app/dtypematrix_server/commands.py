@@ -16,6 +16,18 @@ from dtypematrix.errors import MissingExtra, Unavailable
 if TYPE_CHECKING:
     from dtypematrix_server.storage.database import Database
 
+_MODULES_OF_THE_EXTRA = (
+    "alembic",
+    "cachetools",
+    "fastapi",
+    "fastapi_offline",
+    "jinja2",
+    "prometheus_client",
+    "pythonjsonlogger",
+    "sqlalchemy",
+    "uvicorn",
+)
+
 commands = typer.Typer()
 token_commands = typer.Typer(no_args_is_help=True, help="Manage tokens, directly in the server's database.")
 commands.add_typer(token_commands, name="token")
@@ -31,21 +43,7 @@ class TokenScopeChoice(StrEnum):
 
 
 def _require_extra() -> None:
-    if not all(
-        map(
-            find_spec,
-            [
-                "alembic",
-                "fastapi",
-                "fastapi_offline",
-                "jinja2",
-                "prometheus_client",
-                "pythonjsonlogger",
-                "sqlalchemy",
-                "uvicorn",
-            ],
-        )
-    ):
+    if not all(find_spec(module) for module in _MODULES_OF_THE_EXTRA):
         raise MissingExtra("server")
 
 

@@ -15,6 +15,7 @@ from sqlalchemy import select
 
 from dtypematrix.cli.terminal import complain, out
 from dtypematrix.errors import Unavailable
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK
 from dtypematrix_server import logs
 from dtypematrix_server.app import create_app, prepared_database
 from dtypematrix_server.health.metrics import SHARED_FOLDER_VARIABLE
@@ -66,7 +67,7 @@ def _has_swept(database: Database, name: str) -> bool:
 
 async def _work_for(url: str, token: str, has_swept: Callable[[], bool]) -> None:
     worker = await asyncio.create_subprocess_exec(
-        *[sys.executable, "-m", "dtypematrix", "worker", "--framework", "torch"],
+        *[sys.executable, "-m", "dtypematrix", "worker", "--framework", DEFAULT_FRAMEWORK],
         env=os.environ | {"DTYPEMATRIX_URL": url, "DTYPEMATRIX_TOKEN": token, "no_proxy": "127.0.0.1"},
         stdin=asyncio.subprocess.DEVNULL,
         process_group=0,  # Ctrl-C comes to us alone, and we pass it on once.

@@ -11,7 +11,7 @@ from dtypematrix.errors import BadInput, Unavailable
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
 from dtypematrix_server.storage.database import Database
-from dtypematrix_server.storage.overview import OverviewCache
+from dtypematrix_server.storage.overview import load_overview
 from dtypematrix_server.storage.store import Upload, store
 from dtypematrix_server.storage.tables import metadata
 from dtypematrix_server.support.service import ask
@@ -59,7 +59,7 @@ def test_in_any_order_of_arrival_the_latest_known_result_answers(server):
         with server.database.write() as connection:
             for body in bodies:
                 store(connection, Upload(Report.model_validate(body)), None)
-            overview = OverviewCache(server.database).as_seen_by(connection)
+            overview = load_overview(connection)
             for op in OPS:
                 candidates = [
                     (each["status"] != "unknown", body["finished_at"], body["id"], each["status"])

@@ -11,7 +11,7 @@ from dtypematrix.report import Report
 from dtypematrix_server.history import service
 from dtypematrix_server.history.service import Filter, changes, history_of
 from dtypematrix_server.runs.retraction import one_run, set_retracted
-from dtypematrix_server.storage.overview import OverviewCache
+from dtypematrix_server.storage.overview import load_overview
 from dtypematrix_server.storage.store import Upload, store
 from dtypematrix_server.storage.tables import transitions
 from dtypematrix_server.support.service import ask
@@ -58,7 +58,7 @@ def test_any_order_of_arrival_and_of_retraction_gives_the_same_history(server):
                 for each in some:
                     set_retracted(connection, one_run(connection, each.id), is_retracted)
             overview, questions = (
-                OverviewCache(server.database).as_seen_by(connection),
+                load_overview(connection),
                 [Question(op, "float16", Scope()) for op in OPS],
             )
             found = list(changes(connection, overview, Filter(), None))

@@ -41,9 +41,9 @@ def test_quick_answers_are_the_routes_own_byte_for_byte(server, monkeypatch):
     answer = quick.answer
 
     async def only_when_asked(query, site):
-        body = await answer(query, site) if "quick" in query else None
-        taken.append(body is not None)
-        return body
+        found = await answer(query, site) if "quick" in query else None
+        taken.append(found is not None)
+        return found
 
     monkeypatch.setattr(quick, "answer", only_when_asked)
 

@@ -5,8 +5,11 @@ import shlex
 from dataclasses import dataclass, replace
 
 from dtypematrix.answers import Answer
-from dtypematrix.measurements import Measurement, combined_status, deciding, known
+from dtypematrix.measurements import Measurement, combined_status, conclusive, deciding
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK
+from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.questions import Question, Scope
+from dtypematrix.report import CaseResult
 from dtypematrix.statuses import AnswerStatus
 from dtypematrix_server.support.matrix import MAX_VERSIONS
 
@@ -28,42 +31,54 @@ def question_of(answer: Answer) -> Question:
     )
 
 
+def other_than_default(framework: str, mode: str) -> dict[str, str]:
+    """Return those of the two that a link or a command has to name."""
+    named = {}
+    if framework != DEFAULT_FRAMEWORK:
+        named["framework"] = framework
+    if mode != DEFAULT_MODE:
+        named["mode"] = mode
+    return named
+
+
 def verdict(answer: Answer) -> str:
-    cell = {"forward": "{}", "backward": "the gradient of {}", "compile": "compiled {}"}[answer.mode].format(answer.op)
-    cell += f" in {answer.dtype}" + (f" ({answer.case})" if answer.case else "")
+    cell = f"{MODES[answer.mode].phrase.format(op=answer.op)} in {answer.dtype}"
+    if answer.case:
+        cell += f" ({answer.case})"
     devices = ", ".join(answer.measured_on) or answer.device or "any device"
     where = f"{devices} with {answer.framework} {answer.version or ''}".strip()
-    count = len(answer.caveats)
-    return (
-        _VERDICTS[answer.status].format(cell=cell, where=where)
-        + f", with {count} caveat{'s' * (count > 1)}" * bool(count)
-        + "."
-    )
+    sentence = _VERDICTS[answer.status].format(cell=cell, where=where)
+    if len(answer.caveats) == 1:
+        sentence += ", with 1 caveat"
+    elif answer.caveats:
+        sentence += f", with {len(answer.caveats)} caveats"
+    return f"{sentence}."
+
+
+def _case_to_repeat(answer: Answer) -> CaseResult | None:
+    """Prefer an ordinary case that failed, then a caveat, then any case."""
+    for case in [*answer.cases, *answer.caveats]:
+        if case.kind == "ordinary" and case.status != "supported":
+            return case
+    return next(iter([*answer.caveats, *answer.cases]), None)
 
 
 def lines_to_copy(answer: Answer, site: str) -> dict[str, str]:
-    # A badge or a CI check should follow the newest version.
-    timeless = replace(question := question_of(answer), scope=replace(question.scope, version=None)).query_string()
-    unusual = {"framework": answer.framework} if answer.framework != "torch" else {}
-    unusual |= {"mode": answer.mode} if answer.mode != "forward" else {}
-    failing = [
-        case for case in [*answer.cases, *answer.caveats] if case.status != "supported" and case.kind == "ordinary"
-    ]
+    named = other_than_default(answer.framework, answer.mode)
     lines = {}
-    if case := next(iter([*failing, *answer.caveats, *answer.cases]), None):
-        options = [f"--{name}={value}" for name, value in unusual.items()]
-        lines["Repeat it"] = shlex.join(
-            ["dtypematrix", "repro", answer.op, answer.dtype, "--case", case.name, *options]
-        )
-    arguments = [
-        json.dumps(answer.op),
-        *(f"{k}={json.dumps(v)}" for k, v in {"dtype": answer.dtype, **unusual}.items()),
-    ]
-    return lines | {
-        "Ask for it": shlex.join(["curl", f"{site}/support?{timeless}"]),
-        "Guard a test": f"@requires({', '.join(arguments)})",
-        "Badge": f"[![dtypematrix]({site}/badge.svg?{timeless})]({site}/ui/cell?{timeless})",
-    }
+    if case := _case_to_repeat(answer):
+        options = [f"--{name}={value}" for name, value in named.items()]
+        words = ["dtypematrix", "repro", answer.op, answer.dtype, "--case", case.name, *options]
+        lines["Repeat it"] = shlex.join(words)
+
+    # A badge or a CI check should follow the newest version.
+    question = question_of(answer)
+    parameters = replace(question, scope=replace(question.scope, version=None)).query_string()
+    keywords = [f"{name}={json.dumps(value)}" for name, value in {"dtype": answer.dtype, **named}.items()]
+    lines["Ask for it"] = shlex.join(["curl", f"{site}/support?{parameters}"])
+    lines["Guard a test"] = f"@requires({json.dumps(answer.op)}, {', '.join(keywords)})"
+    lines["Badge"] = f"[![dtypematrix]({site}/badge.svg?{parameters})]({site}/ui/cell?{parameters})"
+    return lines
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,7 @@ class Picture:
 
 
 def picture(measurements: list[Measurement], scope: Scope) -> Picture:
-    measured = known(measurements)
+    measured = conclusive(measurements)
     versions = [str(each) for each in sorted({each.version for each in measured})[-MAX_VERSIONS:]]
 
     def status(device: str, version: str) -> AnswerStatus | None:

@@ -15,6 +15,18 @@ class Description:
     facts: dict[str, str]
 
 
+def _zeros(info: FormatInfo) -> str:
+    if info.has_nz:
+        return "+0 and \u22120"
+    return "one, without a sign" if info.has_zero else "none"
+
+
+def _nans(info: FormatInfo) -> str:
+    if info.num_nans > 1:
+        return f"{info.num_nans:,} bit patterns"
+    return "1 bit pattern" if info.num_nans else "none"
+
+
 def _float(info: FormatInfo) -> Description:
     fields = [("sign", info.signBits), ("exponent", info.expBits), ("mantissa", info.tSignificandBits)]
     facts = {
@@ -23,26 +35,41 @@ def _float(info: FormatInfo) -> Description:
         "Smallest subnormal": f"{info.smallest_subnormal:.8g}" if info.has_subnormals else "none",
         "Epsilon": f"{2.0 ** (1 - info.precision):.8g}",
         "Exponent bias": str(info.bias),
-        "Zero": "+0 and \u22120" if info.has_nz else "one, without a sign" if info.has_zero else "none",
+        "Zero": _zeros(info),
         "Infinities": "yes" if info.num_infs else "none",
-        "NaN": f"{info.num_nans:,} bit pattern{'s' * (info.num_nans > 1)}" if info.num_nans else "none",
+        "NaN": _nans(info),
     }
-    return Description([each for each in fields if each[1]], facts)
+    return Description([(name, bits) for name, bits in fields if bits], facts)
+
+
+def _signed(bits: int) -> Description:
+    half = 2 ** (bits - 1)
+    facts = {"Smallest value": f"{-half:,}", "Largest value": f"{half - 1:,}"}
+    return Description([("sign", 1), ("value", bits - 1)], facts)
+
+
+def _unsigned(bits: int) -> Description:
+    return Description([("value", bits)], {"Smallest value": "0", "Largest value": f"{2**bits - 1:,}"})
+
+
+def _pair_of(part: str) -> Description:
+    one = _float(FLOAT_LAYOUTS[part])
+    return Description(one.fields, {"Each element": f"two {part} values, each as drawn", **one.facts})
 
 
 def describe(dtype: str) -> Description | None:
-    """None for a dtype that a report brought."""
+    """Return None for a dtype that a report brought."""
     if dtype in FLOAT_LAYOUTS:
         return _float(FLOAT_LAYOUTS[dtype])
     if dtype not in DTYPES:
         return None
     if dtype == "bool":
         return Description([("unused", 7), ("value", 1)], {"Values": "false and true, in one byte"})
-    if DTYPES[dtype] in ("int", "uint"):
-        bits, signed = int(dtype.rpartition("t")[2]), DTYPES[dtype] == "int"
-        ends = {"Smallest value": -(2 ** (bits - 1)) * signed, "Largest value": 2 ** (bits - signed) - 1}
-        fields = [("sign", 1)] * signed + [("value", bits - signed)]
-        return Description(fields, {name: f"{value:,}" for name, value in ends.items()})
-    part = dtype.removesuffix("_x2") if dtype.endswith("_x2") else f"float{int(dtype.removeprefix('complex')) // 2}"
-    one = _float(FLOAT_LAYOUTS[part])
-    return Description(one.fields, {"Each element": f"two {part} values, each as drawn", **one.facts})
+    if DTYPES[dtype] == "int":
+        return _signed(int(dtype.removeprefix("int")))
+    if DTYPES[dtype] == "uint":
+        return _unsigned(int(dtype.removeprefix("uint")))
+    if dtype.endswith("_x2"):
+        return _pair_of(dtype.removesuffix("_x2"))
+    complex_bits = int(dtype.removeprefix("complex"))
+    return _pair_of(f"float{complex_bits // 2}")

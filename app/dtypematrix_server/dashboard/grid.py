@@ -1,5 +1,6 @@
 """A matrix laid out in rows and columns."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,17 +11,19 @@ from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
 from dtypematrix.names.versions import preference, public_version
 from dtypematrix.statuses import MEANINGS
+from dtypematrix_server.dashboard.cell import other_than_default
 from dtypematrix_server.support.matrix import Matrix, MatrixCell
 from dtypematrix_server.web.rendering import query
 
 _NAMESPACES = ("fft", "linalg", "masked", "signal", "special")
+_OTHER_OPS = "other ops"
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     starts_family: bool
-    # Of its cells with a known status, the percentage that is supported.
+    # The percentage of its measured cells that are supported.
     share: int | None
 
 
@@ -36,65 +39,96 @@ class Row:
 def family_of(op: str) -> str:
     if op in CORE_OPS:
         return CORE_OPS[op]
-    return namespace if (namespace := op.partition(".")[0]) in _NAMESPACES else "other ops"
+    namespace = op.partition(".")[0]
+    return namespace if namespace in _NAMESPACES else _OTHER_OPS
 
 
-def _family_order(op: str) -> tuple[bool, bool, str]:
-    """The core ops, which are in order already, then each namespace, then the rest."""
-    family = "" if op in CORE_OPS else family_of(op)
-    return bool(family), family == "other ops", family
+def _family_order(op: str) -> tuple[int, str]:
+    """The core ops come first, in the order that they have already. Then comes each namespace, and then the rest."""
+    if op in CORE_OPS:
+        return 0, ""
+    family = family_of(op)
+    if family == _OTHER_OPS:
+        return 2, ""
+    return 1, family
 
 
-def _share(cells: Sequence[MatrixCell]) -> int | None:
-    verdicts = [cell.supported for cell in cells if cell.supported is not None]
+def percent_true(verdicts: Sequence[bool]) -> int | None:
     return round(100 * sum(verdicts) / len(verdicts)) if verdicts else None
+
+
+def _columns(matrix: Matrix, by_column: dict[str, list[MatrixCell]]) -> list[Column]:
+    if matrix.columns == "dtypes":
+        names = matrix.dtypes
+    elif matrix.columns == "versions":
+        names = sorted(by_column, key=public_version)
+    else:
+        names = sorted(by_column)
+    columns: list[Column] = []
+    for name in names:
+        follows_a_dtype = matrix.columns == "dtypes" and bool(columns)
+        starts_family = follows_a_dtype and DTYPES.get(name) != DTYPES.get(columns[-1].name)
+        verdicts = [cell.supported for cell in by_column[name] if cell.supported is not None]
+        columns.append(Column(name, starts_family, percent_true(verdicts)))
+    return columns
 
 
 class Grid:
     def __init__(self, matrix: Matrix, root: str) -> None:
-        self._field = matrix.columns.removesuffix("s")
+        # The field of a cell that picks its column: dtype, device or version.
+        column_field = matrix.columns.removesuffix("s")
         versions = {item.version for item in matrix.items if item.version}
         self.newest = max(versions, key=lambda each: preference(public_version(each)), default="")
-        # Without a version each cell is its newest known result, which need not be the heading's.
-        self.has_older = len(versions) > 1 and matrix.columns != "versions"
-        by_row: dict[tuple[str, str], dict[str, MatrixCell]] = {}
-        by_column: dict[str, list[MatrixCell]] = {}
-        for item in matrix.items:
-            column = getattr(item, self._field)
-            by_row.setdefault((item.op, "" if self._field == "dtype" else item.dtype), {})[column] = item
-            by_column.setdefault(column, []).append(item)
-        names = matrix.dtypes if self._field == "dtype" else sorted(by_column)
-        names = sorted(names, key=public_version) if self._field == "version" else names
-        families = [DTYPES.get(name, "other") if self._field == "dtype" else "" for name in names]
-        self.columns = [
-            Column(name, bool(index) and family != families[index - 1], _share(by_column[name]))
-            for index, (name, family) in enumerate(zip(names, families, strict=True))
-        ]
+        # Unless a version was asked for, each cell shows its newest known result, which may be older than the heading.
+        self.has_older = len(versions) > 1 and column_field != "version"
 
-        scope = {"device": matrix.device, "version": matrix.version, self._field: None}
-        unusual = {
-            "framework": matrix.framework != "torch" and matrix.framework,
-            "mode": matrix.mode != "forward" and matrix.mode,
+        by_row: dict[tuple[str, str], dict[str, MatrixCell]] = defaultdict(dict)
+        by_column: dict[str, list[MatrixCell]] = defaultdict(list)
+        for item in matrix.items:
+            column = getattr(item, column_field)
+            row_dtype = "" if column_field == "dtype" else item.dtype
+            by_row[item.op, row_dtype][column] = item
+            by_column[column].append(item)
+        self.columns = _columns(matrix, by_column)
+
+        # A cell's address is made of the parameters that all share, then its row's, then its column's.
+        self._root = root
+        self._shared = {
+            "device": matrix.device,
+            "version": matrix.version,
+            **other_than_default(matrix.framework, matrix.mode),
         }
-        self._address = f"{root}/ui/cell?{query(**scope, **unusual)}"
-        self._endings = [f"&amp;{escape(query(**{self._field: each.name}))}" for each in self.columns]
-        shows_dtype = self._field != "dtype" and len(matrix.dtypes) > 1
+        self._shared.pop(column_field, None)
+        self._address_endings = [f"&amp;{escape(query(**{column_field: each.name}))}" for each in self.columns]
+
+        shows_dtype = column_field != "dtype" and len(matrix.dtypes) > 1
         rows = [self._row(op, dtype, cells, shows_dtype) for (op, dtype), cells in by_row.items()]
         rows.sort(key=lambda row: _family_order(row.op))
         self.families = [(family, list(each)) for family, each in groupby(rows, lambda row: family_of(row.op))]
 
+    def _marks(self, cell: MatrixCell | None) -> list[str]:
+        """Return a cell's CSS classes, of which the first is its status."""
+        if cell is None:
+            return ["unknown"]
+        marks: list[str] = [cell.status]
+        if cell.caveats:
+            marks.append("caveat")
+        if self.has_older and cell.version not in (None, self.newest):
+            marks.append("older")
+        return marks
+
     def _row(self, op: str, dtype: str, cells: dict[str, MatrixCell], shows_dtype: bool) -> Row:
-        """Its cells are joined here, since a template takes several times as long over twenty thousand of them."""
-        address = escape(self._address + "&" * (self._address[-1] != "?") + query(op=op, dtype=dtype))
-        has, parts = set[str](), []
-        for column, ending in zip(self.columns, self._endings, strict=True):
+        """The HTML is joined here, since a template takes several times as long over twenty thousand cells."""
+        address = escape(f"{self._root}/ui/cell?{query(**self._shared, op=op, dtype=dtype)}")
+        every_mark = set()
+        parts = []
+        for column, ending in zip(self.columns, self._address_endings, strict=True):
             cell = cells.get(column.name)
-            status = cell.status if cell else "unknown"
-            marks = [status, "caveat"] if cell and cell.caveats else [status]
-            has.update(marks)
-            marks += ["older"] * bool(self.has_older and cell and cell.version not in (None, self.newest))
-            link = (
-                f'<a class="{" ".join(marks)}" tabindex="-1" aria-label="{", ".join(marks)}" href="{address}{ending}">'
-            )
-            parts.append(f"<td{' class=gap' * column.starts_family}>{link}{MEANINGS[status].symbol}</a></td>")
-        return Row(op, f"{op} · {dtype}" if shows_dtype else op, has, Markup("".join(parts)))
+            marks = self._marks(cell)
+            every_mark.update(marks)
+            opening = "<td class=gap>" if column.starts_family else "<td>"
+            attributes = f'class="{" ".join(marks)}" tabindex="-1" aria-label="{", ".join(marks)}"'
+            symbol = MEANINGS[cell.status if cell else "unknown"].symbol
+            parts.append(f'{opening}<a {attributes} href="{address}{ending}">{symbol}</a></td>')
+        label = f"{op} · {dtype}" if shows_dtype else op
+        return Row(op, label, every_mark - {"older"}, Markup("".join(parts)))

@@ -8,10 +8,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from dtypematrix.answers import Answer
 from dtypematrix.explain import MAX_BYTES as MAX_LOG_BYTES
 from dtypematrix.explain import condensed, sightings
-from dtypematrix.measurements import known
+from dtypematrix.measurements import conclusive
 from dtypematrix.names.dtypes import DTYPE_FAMILIES, resolve_dtype
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK
 from dtypematrix.names.versions import public_version
-from dtypematrix.questions import Question, Scope, understand, understand_scope
+from dtypematrix.questions import Question, Scope, Vocabulary, understand, understand_scope
 from dtypematrix_server.dashboard import cell, releases, search
 from dtypematrix_server.dashboard.dtype import describe
 from dtypematrix_server.dashboard.grid import Grid
@@ -21,15 +22,9 @@ from dtypematrix_server.probes.queue import as_probe
 from dtypematrix_server.probes.service import TheDispatcher
 from dtypematrix_server.runs.service import page_of_runs
 from dtypematrix_server.storage.overview import Overview
-from dtypematrix_server.support.matrix import Columns
-from dtypematrix_server.support.routes import (
-    NamePart,
-    StatusFilter,
-    answer_asked_for,
-    explanation_of,
-    matrix_asked_for,
-)
-from dtypematrix_server.support.service import ask, latest_measurements
+from dtypematrix_server.support.matrix import Columns, build_matrix
+from dtypematrix_server.support.routes import NamePart, StatusFilter, answer_asked_for, explanation_of
+from dtypematrix_server.support.service import ask, framework_asked_about, latest_measurements
 from dtypematrix_server.web.bodies import form_field
 from dtypematrix_server.web.dependencies import Reading, Site, TheOverview
 from dtypematrix_server.web.paging import Paging
@@ -46,15 +41,24 @@ Typed = Annotated[str, Query(max_length=60_000)]
 
 _MOST_ANSWERS = 40
 _RELEASES_SHOWN = 12
-_BADGE_COLOURS = {"supported": "#1f7a45", "partial": "#946500", "fallback": "#0b7285", "incorrect": "#c4302b"}
-_BADGE_COLOURS |= {"crash": "#7d2fa8", "varies": "#2457b0", "unsupported": "#59636f", "unknown": "#6b7480"}
+_CASTS_SHOWN = 30
+_BADGE_COLOURS = {
+    "supported": "#1f7a45",
+    "partial": "#946500",
+    "fallback": "#0b7285",
+    "incorrect": "#c4302b",
+    "crash": "#7d2fa8",
+    "varies": "#2457b0",
+    "unsupported": "#59636f",
+    "unknown": "#6b7480",
+}
 
 
 def _choices(overview: Overview, framework: str) -> dict[str, list[str]]:
     """For the forms that choose a scope."""
     here = [each for each in overview.environments if each.framework == framework]
     return {
-        "frameworks": sorted({"torch", *overview.vocabulary.frameworks}, reverse=True),
+        "frameworks": sorted({DEFAULT_FRAMEWORK, *overview.vocabulary.frameworks}, reverse=True),
         "devices": sorted({name for each in here for name in (each.device, each.backend)}),
         "versions": [str(each) for each in sorted({public_version(each.version) for each in here}, reverse=True)],
     }
@@ -68,7 +72,6 @@ def _redirect(request: Request, path: str, **parameters: object) -> RedirectResp
 def matrix_page(
     request: Request,
     read: Reading,
-    overview: TheOverview,
     op: OpNames = None,
     dtype: DtypeNames = None,
     device: str | None = None,
@@ -79,13 +82,18 @@ def matrix_page(
     name: NamePart = "",
     status: StatusFilter = "",
 ) -> HTMLResponse:
-    op, dtype = ([each for each in given or () if each.strip()] for given in (op, dtype))
+    # A form sends its empty fields too.
+    op = [each for each in op or () if each.strip()]
+    dtype = [each for each in dtype or () if each.strip()]
     if columns != "dtypes" and not op and not dtype:
         dtype = ["float16"]  # Every op in every dtype would be twenty thousand rows.
-    matrix = matrix_asked_for(read, op, dtype, device, framework, version, mode, columns)
-    scope = {"framework": matrix.framework, "version": matrix.version, "device": matrix.device, "mode": matrix.mode}
+    framework = framework_asked_about(framework, op)
+    with read() as (connection, overview):
+        scope = understand_scope(overview.vocabulary, framework=framework, version=version, device=device, mode=mode)
+        matrix = build_matrix(connection, overview, scope, op, dtype, columns)
     draw = partial(Grid, matrix, root_of(request))
-    grid = draw() if op or dtype else overview.remember((Grid, *scope.values()), draw)
+    # Only the full grid is slow to draw.
+    grid = draw() if op or dtype else overview.remember((Grid, scope), draw)
     return render(
         request,
         "matrix.html",
@@ -97,8 +105,8 @@ def matrix_page(
         all_dtypes=[each for family in DTYPE_FAMILIES.values() for each in family],
         name=name,
         status_filter=status,
-        scope=scope,
-        twin=query(**scope, columns=columns, op=op, dtype=dtype, name=name, status=status),
+        scope=vars(scope),
+        json_query=query(**vars(scope), columns=columns, op=op, dtype=dtype, name=name, status=status),
         measured_on=sorted({model for item in matrix.items for model in item.measured_on}),
     )
 
@@ -112,29 +120,43 @@ def cell_page(request: Request, answer: Asked, read: Reading, site: Site) -> HTM
     return render(request, "cell.html", answer=answer, verdict=cell.verdict(answer), picture=picture, lines=lines)
 
 
+def _questions_of(typed: search.Search, names: Vocabulary) -> list[Question]:
+    ops = typed.found.get("op", ["cast"])
+    devices = typed.found.get("device", [""])
+    combinations = islice(product(ops, typed.found["dtype"], devices), _MOST_ANSWERS)
+    return [
+        understand(names, op=op, dtype=dtype, device=device, **typed.settings) for op, dtype, device in combinations
+    ]
+
+
 @pages.get("/ui/search")
 def search_page(request: Request, read: Reading, site: Site, q: Typed = "") -> Response:
     if sightings(q):
         return render(request, "explain.html", explanation=explanation_of(read, site, q))
     with read() as (connection, overview):
         typed = search.parse(q, overview.vocabulary)
-        ops, dtypes, devices = (typed.found.get(kind, []) for kind in ("op", "dtype", "device"))
-        scope = {kind: typed.one(kind) for kind in ("framework", "version", "mode")}
-        if typed.puzzles:
-            return render(request, "search.html", q=q[:200], puzzles=typed.puzzles, answers=[])
+        if typed.not_understood:
+            return render(request, "search.html", q=q[:200], not_understood=typed.not_understood, answers=[])
+        ops = typed.found.get("op", [])
+        dtypes = typed.found.get("dtype", [])
+        device = typed.one("device")
         if len(dtypes) == 1 and typed.found.keys() == {"dtype"}:
             return _redirect(request, "/ui/dtype", dtype=dtypes)
-        if not dtypes or (not ops and not devices):
-            return _redirect(request, "/", op=ops, dtype=dtypes, device=typed.one("device"), **scope)
-        cells = islice(product(ops or ["cast"], dtypes, devices or [""]), _MOST_ANSWERS)
-        questions = [understand(overview.vocabulary, op=o, dtype=d, device=v, **scope) for o, d, v in cells]
+        names_cells = dtypes and (ops or device)
+        if not names_cells:
+            return _redirect(request, "/", op=ops, dtype=dtypes, device=device, **typed.settings)
+        questions = _questions_of(typed, overview.vocabulary)
         if len(questions) == 1:
             return RedirectResponse(f"{root_of(request)}/ui/cell?{questions[0].query_string()}", 303)
-        answers = [
-            (answer := ask(connection, overview, each, root_of(request)), cell.verdict(answer)) for each in questions
-        ]
-    twin = query(op=ops or "cast", dtype=dtypes, device=typed.one("device"), **scope)
-    return render(request, "search.html", q=q, puzzles={}, answers=answers, twin=twin)
+        answers = [ask(connection, overview, question, root_of(request)) for question in questions]
+    return render(
+        request,
+        "search.html",
+        q=q,
+        not_understood={},
+        answers=[(answer, cell.verdict(answer)) for answer in answers],
+        json_query=query(op=ops or "cast", dtype=dtypes, device=device, **typed.settings),
+    )
 
 
 @pages.post("/ui/search")
@@ -171,7 +193,7 @@ def changes_page(
         trend=trend,
         releases=found[:_RELEASES_SHOWN],
         older=len(found[_RELEASES_SHOWN:]),
-        twin=query(**vars(scope), kind=kind),
+        json_query=query(**vars(scope), kind=kind),
     )
 
 
@@ -186,7 +208,10 @@ def compare_page(
     cursor: str | None = None,
 ) -> HTMLResponse:
     names = environment_names(overview)
-    base, head = base or next(iter(names[1:]), ""), head or next(iter(names), "")
+    if not head and names:
+        head = names[0]
+    if not base and len(names) > 1:
+        base = names[1]
     diff = get_diff(read, base, head) if base and head else None
     chosen = [each for each in diff.items if kind in ("", each.kind)] if diff else []
     shown = Paging(cursor, 300).page_of(chosen, lambda change: change.id)
@@ -197,20 +222,19 @@ def compare_page(
 def dtype_page(request: Request, read: Reading, dtype: str = "float8_e4m3fn") -> HTMLResponse:
     with read() as (connection, overview):
         dtype = resolve_dtype(dtype, overview.vocabulary.dtypes)
-        questions = [
-            Question("cast", dtype, Scope(each)) for each in sorted(overview.vocabulary.frameworks, reverse=True)
-        ]
-        casts = [known(latest_measurements(connection, overview, each)) for each in questions]
-    newest_first = [m for each in casts for m in sorted(each, key=lambda m: m.origin.order, reverse=True)[:30]]
-    return render(
-        request, "dtype.html", dtype=dtype, about=describe(dtype), casts=newest_first, families=DTYPE_FAMILIES
-    )
+        casts = []
+        for framework in sorted(overview.vocabulary.frameworks, reverse=True):
+            measured = conclusive(latest_measurements(connection, overview, Question("cast", dtype, Scope(framework))))
+            newest_first = sorted(measured, key=lambda each: each.origin.order, reverse=True)
+            casts += newest_first[:_CASTS_SHOWN]
+    return render(request, "dtype.html", dtype=dtype, about=describe(dtype), casts=casts, families=DTYPE_FAMILIES)
 
 
 @pages.get("/ui/fleet")
 def fleet_page(request: Request, dispatcher: TheDispatcher, site: Site, cursor: str | None = None) -> HTMLResponse:
     with dispatcher.reading() as queue:
-        fleet, runs = queue.fleet(), page_of_runs(queue.connection, Paging(cursor, 25))
+        fleet = queue.fleet()
+        runs = page_of_runs(queue.connection, Paging(cursor, 25))
         probes = [as_probe(job, fleet) for job in queue.pending(limit=100)]
     return render(request, "fleet.html", workers=fleet.workers, probes=probes, runs=runs, site=site)
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dtypematrix.errors import BadName
+from dtypematrix.names.backends import BACKENDS
 from dtypematrix.names.dtypes import DTYPES, resolve_dtype
-from dtypematrix.names.frameworks import resolve_framework, resolve_mode
+from dtypematrix.names.frameworks import FRAMEWORKS, resolve_framework
+from dtypematrix.names.modes import DEFAULT_MODE, MODES, resolve_mode
 from dtypematrix.names.ops import CORE_OPS, framework_of_op, op_order, resolve_op
 from dtypematrix.names.spelling import Ambiguous
 from dtypematrix.names.versions import resolve_version
@@ -25,10 +26,15 @@ class Search:
     # For each of op, dtype, device, framework, version and mode: the names meant, several if it was ambiguous.
     found: dict[str, list[str]] = field(default_factory=dict)
     # The words that were not understood, each with what may have been meant.
-    puzzles: dict[str, list[str]] = field(default_factory=dict)
+    not_understood: dict[str, list[str]] = field(default_factory=dict)
 
     def one(self, kind: str) -> str | None:
         return next(iter(self.found.get(kind, ())), None)
+
+    @property
+    def settings(self) -> dict[str, str | None]:
+        """The parameters that all of the search's cells share."""
+        return {kind: self.one(kind) for kind in ("framework", "version", "mode")}
 
 
 def _version(text: str) -> str:
@@ -38,7 +44,7 @@ def _version(text: str) -> str:
 
 
 def _resolvers(names: Vocabulary) -> dict[str, Callable[[str], str]]:
-    # Dtypes before ops, of which some have a dtype's name; devices last, since theirs are read most loosely.
+    # Dtypes come before ops, since some ops have a dtype's name. Devices come last, since they match most loosely.
     return {
         "dtype": lambda text: resolve_dtype(text, names.dtypes),
         "framework": lambda text: resolve_framework(text, names.frameworks),
@@ -50,7 +56,7 @@ def _resolvers(names: Vocabulary) -> dict[str, Callable[[str], str]]:
 
 
 def _meaning(phrase: str, names: Vocabulary) -> tuple[str | None, list[str]]:
-    """Its kind and the names meant; or no kind, and the closest names."""
+    """Return the phrase's kind and the names that it means. If it means nothing, return None and the closest names."""
     close: list[str] = []
     for kind, resolve in _resolvers(names).items():
         try:
@@ -58,40 +64,57 @@ def _meaning(phrase: str, names: Vocabulary) -> tuple[str | None, list[str]]:
         except Ambiguous as error:
             return kind, error.choices
         except BadName as error:
-            close += error.choices[:2] if len(error.choices) <= 5 and kind in ("op", "dtype", "device") else []
+            # A long list of choices means that none of them is close.
+            if kind in ("op", "dtype", "device") and len(error.choices) <= 5:
+                close += error.choices[:2]
     return None, close
 
 
+def _take_a_phrase(search: Search, words: list[str], names: Vocabulary) -> int:
+    """Add the longest phrase that the words begin with to the search. Return its number of words."""
+    for length in range(min(len(words), _LONGEST_PHRASE), 0, -1):
+        phrase = " ".join(words[:length])
+        kind, meant = _meaning(phrase, names)
+        if kind is not None:
+            search.found[kind] = list(dict.fromkeys([*search.found.get(kind, ()), *meant]))
+            if kind == "op" and (framework := framework_of_op(phrase)):
+                search.found.setdefault("framework", [framework])
+            return length
+    search.not_understood[words[0]] = meant
+    return 1
+
+
 def parse(text: str, names: Vocabulary) -> Search:
-    words = [word for word in re.split(r"[\s,?]+", text.replace("@", " ")) if word and word.lower() not in _FILLER]
-    search, words = Search(), words[:MAX_WORDS]
+    words = [word for word in re.split(r"[\s,?@]+", text) if word and word.lower() not in _FILLER]
+    words = words[:MAX_WORDS]
+    search = Search()
     while words:
-        for length in range(min(len(words), _LONGEST_PHRASE), 0, -1):
-            kind, meant = _meaning(phrase := " ".join(words[:length]), names)
-            if kind:
-                search.found[kind] = list(dict.fromkeys([*search.found.get(kind, ()), *meant]))
-                if kind == "op" and (framework := framework_of_op(phrase)):
-                    search.found.setdefault("framework", [framework])
-                break
-        else:
-            search.puzzles[phrase] = meant
-        words = words[length:]
+        taken = _take_a_phrase(search, words, names)
+        words = words[taken:]
     return search
 
 
+def _every_name(names: Vocabulary) -> list[str]:
+    return [
+        *sorted({*CORE_OPS, *names.ops}, key=op_order),
+        *DTYPES,
+        *sorted(names.dtypes),
+        *sorted(device.model for device, _ in names.devices.reported),
+        *(device.model for device in names.devices.devices),
+        *BACKENDS,
+        *FRAMEWORKS,
+        *(mode for mode in MODES if mode != DEFAULT_MODE),
+    ]
+
+
 def suggestions(text: str, names: Vocabulary) -> list[str]:
-    """The text with its last word completed."""
+    """Return the text with its last word completed in several ways."""
     start, _, last = text.lower().rpartition(" ")
     if not last:
         return []
-    every = [*sorted({*CORE_OPS, *names.ops}, key=op_order), *DTYPES, *sorted(names.dtypes)]
-    every += [
-        *sorted(each.model for each, _ in names.devices.reported),
-        *(each.model for each in names.devices.devices),
-    ]
-    every += ["cpu", "cuda", "rocm", "torch", "jax", "paddle", "backward", "compile"]
-    matching = sorted((name for name in every if last in name), key=lambda name: not name.startswith(last))
-    with suppress(BadName):
-        kind, meant = _meaning(last, names)
-        matching = meant + matching if kind else matching
+    matching = [name for name in _every_name(names) if last in name]
+    matching.sort(key=lambda name: not name.startswith(last))
+    kind, meant = _meaning(last, names)
+    if kind is not None:
+        matching = meant + matching
     return [f"{start} {name}".strip() for name in dict.fromkeys(matching)][:_SUGGESTIONS]

@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dtypematrix_server.health.metrics import Metrics
 from dtypematrix_server.probes.service import TheDispatcher
-from dtypematrix_server.storage.overview import current_revision
+from dtypematrix_server.storage.revision import current_revision
 from dtypematrix_server.web.dependencies import Reading, TheDatabase
 from dtypematrix_server.web.problems import documented
 

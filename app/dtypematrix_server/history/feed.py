@@ -21,7 +21,7 @@ def _add(parent: tree.Element, **children: str) -> None:
 
 
 def _date(change: Change) -> datetime:
-    """When it could first be seen: a backfilled release reveals a change late."""
+    """Return when both sides had been measured. The older version may have been measured last."""
     return max(change.before.date, change.after.date)
 
 
@@ -33,7 +33,9 @@ def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
     _add(tree.SubElement(feed, "author"), name="dtypematrix")
     tree.SubElement(feed, "link", rel="self", href=address)
     for change in latest:
-        entry, before, after = tree.SubElement(feed, "entry"), change.before, change.after
+        entry = tree.SubElement(feed, "entry")
+        before = change.before
+        after = change.after
         where = f"{change.device}, {change.framework} {after.version}"
         _add(
             entry,

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from dtypematrix.changes import KINDS, Change, Diff
-from dtypematrix.names.frameworks import resolve_framework, resolve_mode
-from dtypematrix.names.ops import framework_of_op
+from dtypematrix.names.frameworks import resolve_framework
+from dtypematrix.names.modes import resolve_mode
 from dtypematrix.names.spelling import among, clean, fold, spelling_table
 from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand
 from dtypematrix_server.history import feed
 from dtypematrix_server.history.service import Filter, HistoryItem, changes, diff_of, history_of
-from dtypematrix_server.support.service import resolved
+from dtypematrix_server.support.service import framework_asked_about, resolve_dtypes, resolve_ops
 from dtypematrix_server.web.dependencies import Reading, Site
 from dtypematrix_server.web.paging import Page, Paged
 from dtypematrix_server.web.parameters import DeviceName, DtypeNames, FrameworkName, ModeName, OpNames
@@ -26,6 +26,11 @@ Side = Annotated[str, Query(description="framework@version/device", examples=["t
 _KINDS = spelling_table(
     dict.fromkeys(KINDS, "") | {"regression": "regressions", "fix": "fixes", "behaviour": "behavior"}
 )
+
+
+def _resolve_kind(text: str) -> str:
+    name = clean(text)
+    return _KINDS.get(fold(name)) or among("kind", text, name, (), _KINDS)
 
 
 @router.get("/history")
@@ -56,22 +61,23 @@ def changes_asked_for(
     mode: AnyMode = None,
 ) -> Generator[Change, None, None]:
     """The generator holds a connection until it is exhausted or closed."""
-    kind = kind and (_KINDS.get(fold(clean(kind))) or among("kind", kind, clean(kind), (), _KINDS))
+    kind = _resolve_kind(kind) if kind else None
     version = resolve_version(version) if version else None
-    framework = framework or (framework_of_op(op[0]) if op else None)
+    framework = framework_asked_about(framework, op)
 
     def found() -> Generator[Change, None, None]:
         with read() as (connection, overview):
             names = overview.vocabulary
             wanted = Filter(
-                *resolved(names, op or (), dtype or ()),
+                ops=resolve_ops(names, op),
+                dtypes=resolve_dtypes(names, dtype),
                 framework=resolve_framework(framework, names.frameworks) if framework else None,
                 device=names.devices.resolve(device) if device else None,
                 mode=resolve_mode(mode) if mode else None,
             )
-            for each in changes(connection, overview, wanted, version):
-                if (not kind or each.kind == kind) and minor in (None, each.minor):
-                    yield each
+            for change in changes(connection, overview, wanted, version):
+                if kind in (None, change.kind) and minor in (None, change.minor):
+                    yield change
 
     return found()
 
@@ -99,6 +105,8 @@ def get_diff(
     """The cells that differ between two environments, which may be of different devices and frameworks."""
     with read() as (connection, overview):
         wanted = Filter(
-            *resolved(overview.vocabulary, op or (), dtype or ()), mode=resolve_mode(mode) if mode else None
+            ops=resolve_ops(overview.vocabulary, op),
+            dtypes=resolve_dtypes(overview.vocabulary, dtype),
+            mode=resolve_mode(mode) if mode else None,
         )
         return diff_of(connection, overview, base, head, wanted)

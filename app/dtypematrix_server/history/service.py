@@ -9,7 +9,7 @@ from itertools import groupby
 
 from packaging.version import Version
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.changes import Cells, Change, Diff, Kind, changes_in, diff, gravest_first
 from dtypematrix.errors import BadName
@@ -20,8 +20,17 @@ from dtypematrix.statuses import Status
 from dtypematrix_server.storage.database import is_among
 from dtypematrix_server.storage.overview import Overview
 from dtypematrix_server.storage.tables import transitions
-from dtypematrix_server.storage.timeline import CellKey, Series, StoredRun, Timeline, fetched, measurements, timelines
-from dtypematrix_server.support.service import candidates_by_cell, only, timelines_of
+from dtypematrix_server.storage.timeline import (
+    CellKey,
+    Series,
+    StoredRun,
+    Timeline,
+    cells_among,
+    fetched,
+    measurements,
+    timelines,
+)
+from dtypematrix_server.support.service import candidates_by_cell, timelines_of
 
 
 class HistoryItem(BaseModel):
@@ -45,102 +54,135 @@ class HistoryItem(BaseModel):
     last_date: datetime
 
 
+def _item(stretch: list[Measurement], change: Kind | None) -> HistoryItem:
+    origin = stretch[0].origin
+    result = stretch[0].result
+    return HistoryItem(
+        version=str(stretch[0].version),
+        status=result.status,
+        change=change,
+        reason=result.reason,
+        caveats=[caveat.name for caveat in result.caveats],
+        traits=result.traits,
+        device=origin.device.model,
+        raw_version=origin.version,
+        variant=dict(origin.variant),
+        driver=origin.driver,
+        probe=result.probe,
+        source=origin.source,
+        run=origin.run,
+        date=origin.finished_at,
+        runs=len(stretch),
+        last_date=stretch[-1].origin.finished_at,
+    )
+
+
 def history_of(connection: Connection, overview: Overview, question: Question) -> list[HistoryItem]:
-    lines = timelines_of(connection, overview, question, question.scope.device)
-    found = next(iter(measurements(connection, lines, Timeline.every_known).values()), [])
-    led_to = {change.after.run: change.kind for change in changes_in(found)}
+    of_cell = timelines_of(connection, overview, question, question.scope.device)
+    found = measurements(connection, of_cell, Timeline.every_known)
+    change_by_run = {change.after.run: change.kind for change in changes_in(found)}
+
     by_environment = sorted(found, key=lambda each: (each.origin.environment, each.origin.order))
-    stretches = groupby(by_environment, lambda m: (m.origin.environment, m.origin.driver, id(m.result)))
-    return [
-        HistoryItem(
-            version=str(first.version),
-            status=first.result.status,
-            change=led_to.get(first.origin.run),
-            reason=first.result.reason,
-            caveats=[caveat.name for caveat in first.result.caveats],
-            traits=first.result.traits,
-            device=first.origin.device.model,
-            raw_version=first.origin.version,
-            variant=dict(first.origin.variant),
-            driver=first.origin.driver,
-            probe=first.result.probe,
-            source=first.origin.source,
-            run=first.origin.run,
-            date=first.origin.finished_at,
-            runs=1 + len(rest),
-            last_date=(rest[-1] if rest else first).origin.finished_at,
-        )
-        for first, *rest in sorted((list(each) for _, each in stretches), key=lambda each: each[0].origin.order)
-    ]
+    groups = groupby(by_environment, lambda each: (each.origin.environment, each.origin.driver, each.result))
+    stretches = [list(group) for _, group in groups]
+    stretches.sort(key=lambda stretch: stretch[0].origin.order)
+    return [_item(stretch, change_by_run.get(stretch[0].origin.run)) for stretch in stretches]
 
 
 @dataclass(frozen=True)
 class Filter:
+    """An empty set, or None, stands for all."""
+
     ops: frozenset[str] = frozenset()
     dtypes: frozenset[str] = frozenset()
     framework: str | None = None
     device: str | None = None
     mode: str | None = None
 
+    def cell_conditions(self) -> list[ColumnElement[bool]]:
+        return cells_among(self.ops, self.dtypes, [self.mode] if self.mode else [])
 
-def _place(series: Series) -> tuple[str, str]:
-    origin = series.runs[0].origin
-    return origin.framework, origin.device.model
+
+def _has_several_results(of_cell: list[Timeline]) -> bool:
+    return len({result_id for timeline in of_cell for _, result_id in timeline.known_track}) > 1
 
 
 class _DeviceChanges:
-    """The changes of one framework on one device model."""
+    """The changes of one framework on one device model, which has a series for each of its variants."""
 
-    def __init__(self, connection: Connection, alike: list[Series], wanted: Filter) -> None:
-        self._connection, self._alike, self._wanted = connection, alike, wanted
+    def __init__(self, connection: Connection, variants: list[Series], wanted: Filter) -> None:
+        self._connection = connection
+        self._variants = variants
+        self._wanted = wanted
 
-    def _moved_in(self, runs: Iterable[StoredRun]) -> dict[CellKey, list[Timeline]]:
-        """The cells with a transition in these runs. Those of the device's first run are no changes."""
-        first = min((each.runs[0] for each in self._alike), key=lambda run: run.origin.order)
+    def _cells_moved_by(self, runs: Iterable[StoredRun]) -> dict[CellKey, list[Timeline]]:
+        """Return the timelines of the cells that have a transition in these runs."""
+        # Every cell has a transition in the device's first run, and none of those is a change.
+        first = min((series.runs[0] for series in self._variants), key=lambda run: run.origin.order)
+        run_ids = [run.id for run in runs if run is not first]
         moved = select(transitions.c.cell_id).where(
-            transitions.c.series_id.in_([each.id for each in self._alike]),
-            is_among(self._connection, transitions.c.run_id, (run.id for run in runs if run is not first)),
+            transitions.c.series_id.in_([series.id for series in self._variants]),
+            is_among(self._connection, transitions.c.run_id, run_ids),
         )
-        conditions = only(self._wanted.ops, self._wanted.dtypes, self._wanted.mode)
-        return timelines(self._connection, self._alike, transitions.c.cell_id.in_(moved.correlate(None)), *conditions)
+        has_moved = transitions.c.cell_id.in_(moved.correlate(None))
+        return timelines(self._connection, self._variants, has_moved, *self._wanted.cell_conditions())
 
     @cached_property
-    def _ever_changing(self) -> dict[CellKey, list[Timeline]]:
-        moved = self._moved_in(run for each in self._alike for run in each.runs)
-        return {key: lines for key, lines in moved.items() if len({id for t in lines for _, id in t.tracks[True]}) > 1}
+    def _cells_that_ever_change(self) -> dict[CellKey, list[Timeline]]:
+        moved = self._cells_moved_by(run for series in self._variants for run in series.runs)
+        return {key: of_cell for key, of_cell in moved.items() if _has_several_results(of_cell)}
+
+    def _cells_that_may_change_in(self, version: Version) -> dict[CellKey, list[Timeline]]:
+        if len(self._variants) > 1:
+            # One variant may take over from another with a different result, though neither has a transition.
+            return self._cells_that_ever_change
+        if self._wanted.ops:
+            # For a few ops, one query costs less than one for each version.
+            return self._cells_that_ever_change
+        return self._cells_moved_by(self._variants[0].by_version[version])
 
     def brought_by(self, version: Version) -> list[Change]:
-        # Two series can differ where neither has a transition. And a few ops cost less in one query than in many.
-        if len(self._alike) > 1 or self._wanted.ops:
-            candidates = self._ever_changing
-        else:
-            candidates = self._moved_in(self._alike[0].by_version[version])
         differing = {}
-        for key, lines in candidates.items():
-            references = [each for line in lines for each in line.known_in_and_just_before(version)]
-            if len({each.result_id for each in references}) > 1:
-                differing[key] = references
-        cells = fetched(self._connection, differing).values() if differing else ()
-        return [each for cell in cells for each in changes_in(cell) if public_version(each.after.version) == version]
+        for key, of_cell in self._cells_that_may_change_in(version).items():
+            pointers = [pointer for timeline in of_cell for pointer in timeline.known_in_and_just_before(version)]
+            if len({pointer.result_id for pointer in pointers}) > 1:
+                differing[key] = pointers
+        if not differing:
+            return []
+        found = [change for cell in fetched(self._connection, differing).values() for change in changes_in(cell)]
+        return [change for change in found if public_version(change.after.version) == version]
+
+
+def _devices_by_release(
+    connection: Connection, overview: Overview, wanted: Filter, asked_version: str | None
+) -> dict[tuple[str, Version], list[_DeviceChanges]]:
+    """Return the devices that were measured in each framework and version."""
+    variants_by_device = defaultdict(list)
+    for series in overview.series_of(wanted.framework, wanted.device):
+        variants_by_device[series.framework, series.model].append(series)
+    found = defaultdict(list)
+    for (framework, _), variants in variants_by_device.items():
+        device = _DeviceChanges(connection, variants, wanted)
+        for version in {version for series in variants for version in series.versions}:
+            if version_matches(version, asked_version):
+                found[framework, version].append(device)
+    return found
 
 
 def changes(connection: Connection, overview: Overview, wanted: Filter, version: str | None) -> Iterator[Change]:
-    """A version at a time, so that a page costs only the versions that it shows."""
-    models: dict[tuple[str, Version], list[_DeviceChanges]] = defaultdict(list)
-    for (framework, _), group in groupby(
-        sorted(overview.series_of(wanted.framework, wanted.device), key=_place), _place
-    ):
-        alike = list(group)
-        model = _DeviceChanges(connection, alike, wanted)
-        for each in {each for series in alike for each in series.by_version if version_matches(each, version)}:
-            models[framework, each].append(model)
-    worked_out: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else overview.remember(wanted, dict)
-    # Newest version first. The framework decides before that, since versions of two cannot be compared.
-    for key in sorted(models, reverse=True):
-        if key not in worked_out:
-            found = (each for model in models[key] for each in model.brought_by(key[1]))
-            worked_out[key] = sorted(found, key=lambda change: (gravest_first(change), change.device, change.id))
-        yield from worked_out[key]
+    """Yield the changes of one framework after another, newest version first.
+
+    They are computed a version at a time, so that a page costs only the versions that it shows.
+    """
+    devices_by_release = _devices_by_release(connection, overview, wanted, version)
+    # A few ops' changes are cheap to compute again, and are not worth a place in the cache.
+    computed: dict[tuple[str, Version], list[Change]] = {} if wanted.ops else overview.remember(wanted, dict)
+    for release in sorted(devices_by_release, reverse=True):
+        if release not in computed:
+            _, its_version = release
+            found = [change for device in devices_by_release[release] for change in device.brought_by(its_version)]
+            computed[release] = sorted(found, key=lambda change: (gravest_first(change), change.device, change.id))
+        yield from computed[release]
 
 
 def environment_names(overview: Overview) -> list[str]:
@@ -149,27 +191,39 @@ def environment_names(overview: Overview) -> list[str]:
 
 
 def _side(overview: Overview, text: str) -> Scope:
+    """Understand one side of a diff, and settle its version."""
     scope = understand_environment(overview.vocabulary, text)
     origins = (run.origin for series in overview.series for run in series.runs)
-    version = newest(public_version(each.version) for each in origins if each.is_in(scope))
+    version = newest(public_version(origin.version) for origin in origins if scope.covers(origin))
     if version is None:
-        raise BadName(
-            f"No run has measured {text.strip()!r}. Write framework@version/device.", environment_names(overview)
-        )
+        message = f"No run has measured {text.strip()!r}. Write framework@version/device."
+        raise BadName(message, environment_names(overview))
     return replace(scope, version=str(version))
 
 
-def _agreed(found: list[Measurement], scope: Scope) -> Measurement | None:
-    chosen = deciding(found, scope)
-    return None if combined_status(chosen) == "varies" else chosen[0]
+def _name_of(side: Scope) -> str:
+    release = f"{side.framework}@{side.version}"
+    return f"{release}/{side.device}" if side.device else release
+
+
+def _agreed_cells(connection: Connection, overview: Overview, side: Scope, wanted: Filter) -> Cells:
+    """Return a measurement of each cell on which the side's environments agree."""
+    pointers = candidates_by_cell(connection, overview, side, wanted.cell_conditions())
+    agreed = {}
+    for key, candidates in fetched(connection, pointers).items():
+        chosen = deciding(candidates, side)
+        if combined_status(chosen) != "varies":
+            agreed[key] = chosen[0]
+    return agreed
 
 
 def diff_of(connection: Connection, overview: Overview, base: str, head: str, wanted: Filter) -> Diff:
-    def cells_in(scope: Scope) -> tuple[str, Cells]:
-        conditions = only(wanted.ops, wanted.dtypes, wanted.mode)
-        found = fetched(connection, candidates_by_cell(connection, overview, scope, conditions))
-        name = f"{scope.framework}@{scope.version}" + (f"/{scope.device}" if scope.device else "")
-        return name, {key: agreed for key, each in found.items() if (agreed := _agreed(each, scope))}
+    base_side = _side(overview, base)
+    head_side = _side(overview, head)
 
-    sides = _side(overview, base), _side(overview, head)
-    return overview.remember((sides, wanted), lambda: diff(*cells_in(sides[0]), *cells_in(sides[1])))
+    def compute() -> Diff:
+        base_cells = _agreed_cells(connection, overview, base_side, wanted)
+        head_cells = _agreed_cells(connection, overview, head_side, wanted)
+        return diff(_name_of(base_side), base_cells, _name_of(head_side), head_cells)
+
+    return overview.remember((base_side, head_side, wanted), compute)

@@ -3,8 +3,8 @@ from collections.abc import Callable, Collection, Mapping
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from dtypematrix.names.backends import Backend
 from dtypematrix.names.dtypes import DTYPES, dtype_order
-from dtypematrix.names.frameworks import Backend
 from dtypematrix.names.ops import CORE_OPS, op_order
 from dtypematrix_server.storage.overview import KnownEnvironment
 from dtypematrix_server.web.dependencies import TheOverview
@@ -14,6 +14,7 @@ from dtypematrix_server.web.problems import documented
 router = APIRouter(tags=["listings"], responses=documented(422, 503))
 
 
+# These classes' names are public, as those of schemas in the OpenAPI document.
 class KnownName(BaseModel):
     name: str
     family: str | None = Field(description="Null for a name that a report brought.")

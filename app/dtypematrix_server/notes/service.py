@@ -9,17 +9,16 @@ from dtypematrix.names.frameworks import resolve_framework
 from dtypematrix.notes import Note, NoteContent
 from dtypematrix.questions import Vocabulary
 from dtypematrix_server.storage.database import insert
-from dtypematrix_server.storage.overview import raise_revision
+from dtypematrix_server.storage.revision import raise_revision
 from dtypematrix_server.storage.tables import notes
-from dtypematrix_server.support.service import resolved
+from dtypematrix_server.support.service import resolve_dtypes, resolve_ops
 from dtypematrix_server.web.problems import NotFound
 
 
 def add_note(connection: Connection, names: Vocabulary, content: NoteContent, source: str = "admin") -> Note:
-    ops, dtypes = resolved(names, content.ops, content.dtypes)
     canonical = content.model_dump() | {
-        "ops": sorted(ops),
-        "dtypes": sorted(dtypes),
+        "ops": sorted(resolve_ops(names, content.ops)),
+        "dtypes": sorted(resolve_dtypes(names, content.dtypes)),
         "framework": resolve_framework(content.framework, names.frameworks) if content.framework else None,
         "device": names.devices.resolve(content.device) if content.device else None,
     }

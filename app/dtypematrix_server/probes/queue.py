@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 from dtypematrix.fleet import Job, Probe
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
-from dtypematrix_server.probes.workers import Fleet, Worker, fits, load_fleet
+from dtypematrix_server.probes.workers import Fleet, Worker, load_fleet
 from dtypematrix_server.settings import ServerSettings
 from dtypematrix_server.storage.database import insert
 from dtypematrix_server.storage.tables import jobs
@@ -27,16 +27,16 @@ def question_of(job: Row[Any]) -> Question:
 
 
 def _ended(state: str, note: str | None = None) -> dict[str, Any]:
-    """Without its key, an equal request no longer merges with it."""
+    """Return the values that end a job. It loses its key, so that an equal request starts a new one."""
     return {"state": state, "note": note, "pending_key": None, "worker_id": None, "deadline": None}
 
 
-def _willing(job: Row[Any], fleet: Fleet) -> list[Worker]:
+def _able_workers(job: Row[Any], fleet: Fleet) -> list[Worker]:
     return [each for each in fleet.online_for(question_of(job).scope) if each.id not in job.declined_by]
 
 
 def as_probe(job: Row[Any], fleet: Fleet) -> Probe:
-    note = _NOBODY if job.state == "queued" and not _willing(job, fleet) else job.note
+    note = _NOBODY if job.state == "queued" and not _able_workers(job, fleet) else job.note
     return Probe.model_validate({**job._mapping, "note": note})
 
 
@@ -45,14 +45,14 @@ class Queue:
     connection: Connection
     settings: ServerSettings
 
-    def _in(self, seconds: float) -> datetime:
+    def _from_now(self, seconds: float) -> datetime:
         return datetime.now(UTC) + timedelta(seconds=seconds)
 
     def _update(self, *which: ColumnElement[bool], **values: Any) -> None:
         self.connection.execute(update(jobs).where(*which).values(values))
 
     def _requeued(self) -> dict[str, Any]:
-        return {"state": "queued", "worker_id": None, "deadline": self._in(self.settings.probe_expiry_seconds)}
+        return {"state": "queued", "worker_id": None, "deadline": self._from_now(self.settings.probe_expiry_seconds)}
 
     def fleet(self, worker_id: str | None = None) -> Fleet:
         return load_fleet(self.connection, self.settings.lease_seconds, worker_id)
@@ -68,9 +68,19 @@ class Queue:
 
     def add(self, question: Question, token_id: int) -> Row[Any]:
         key = question.query_string()
-        row = {"op": question.op, "dtype": question.dtype, "case_name": question.case, **vars(question.scope)}
-        row |= {"id": str(uuid.uuid4()), "pending_key": key, "token_id": token_id, "created_at": datetime.now(UTC)}
-        statement = insert(self.connection, jobs).values(**row, **self._requeued(), attempts=0, declined_by=[])
+        statement = insert(self.connection, jobs).values(
+            id=str(uuid.uuid4()),
+            op=question.op,
+            dtype=question.dtype,
+            case_name=question.case,
+            pending_key=key,
+            token_id=token_id,
+            created_at=datetime.now(UTC),
+            attempts=0,
+            declined_by=[],
+            **vars(question.scope),
+            **self._requeued(),
+        )
         if self.connection.scalar(statement.on_conflict_do_nothing().returning(jobs.c.id)):
             waiting = select(func.count()).where(jobs.c.token_id == token_id, jobs.c.deadline.is_not(None))
             if self.connection.execute(waiting).scalar_one() > MAX_PENDING_PER_TOKEN:
@@ -81,7 +91,8 @@ class Queue:
         return self.connection.scalar(select(jobs.c.id).where(jobs.c.deadline < datetime.now(UTC)).limit(1)) is not None
 
     def settle_overdue(self) -> None:
-        overdue, running = jobs.c.deadline < datetime.now(UTC), jobs.c.state == "running"
+        overdue = jobs.c.deadline < datetime.now(UTC)
+        running = jobs.c.state == "running"
         self._update(overdue, ~running, **_ended("expired", "No worker served it in time."))
         lost = f"{MAX_ATTEMPTS} workers in turn fell silent while they ran it."
         self._update(overdue, running, jobs.c.attempts >= MAX_ATTEMPTS, **_ended("failed", lost))
@@ -98,30 +109,32 @@ class Queue:
 
     def lease(self, worker_id: str) -> Job | None:
         if job := self.next_for(worker_id):
-            lease = {"worker_id": worker_id, "deadline": self._in(self.settings.lease_seconds)}
+            lease = {"worker_id": worker_id, "deadline": self._from_now(self.settings.lease_seconds)}
             self._update(jobs.c.id == job.id, state="running", attempts=jobs.c.attempts + 1, **lease)
         return job
 
     def renew(self, job_id: str, worker_id: str) -> None:
-        self._update(jobs.c.id == job_id, jobs.c.worker_id == worker_id, deadline=self._in(self.settings.lease_seconds))
+        self._update(
+            jobs.c.id == job_id, jobs.c.worker_id == worker_id, deadline=self._from_now(self.settings.lease_seconds)
+        )
 
     def release(self, worker_id: str) -> None:
-        """A worker that stops in good order hands its job back, and the job is not to blame."""
+        """Queue a worker's job again. The worker gave it back, so this does not count as an attempt."""
         self._update(jobs.c.worker_id == worker_id, attempts=jobs.c.attempts - 1, **self._requeued())
 
     def decline(self, job_id: str, worker_id: str, reason: str) -> None:
-        """The worker has no such probe. Another might, such as the one that was given a user's own op."""
+        """Take back a job that the worker has no probe for. It fails only if no other worker is left to try it."""
         job = self.get(job_id)
         if job.worker_id == worker_id:
             self.release(worker_id)
             self._update(jobs.c.id == job_id, declined_by=[*job.declined_by, worker_id])
-            if not _willing(self.get(job_id), self.fleet()):
+            if not _able_workers(self.get(job_id), self.fleet()):
                 self._update(jobs.c.id == job_id, **_ended("failed", reason.replace("\x00", "")))
 
     def complete(self, job_id: str, report: Report) -> None:
-        """Any worker's result ends the job, once. After that the report is just another run."""
+        """End the job if it is pending and the report answers it. Otherwise the report is just another run."""
         job = self.connection.execute(select(jobs).where(jobs.c.id == job_id, jobs.c.deadline.is_not(None))).first()
-        if job is not None and fits(report.environment, question_of(job).scope):
+        if job is not None and question_of(job).scope.covers(report.environment):
             cells = {(each.op, each.dtype, each.mode) for each in report.results}
             if (job.op, job.dtype, job.mode) in cells:
                 self._update(jobs.c.id == job_id, run=str(report.id), **_ended("done"))

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from dtypematrix.fleet import Offer, Registration, WorkerState
 from dtypematrix.names.devices import Device
-from dtypematrix.names.versions import public_version, version_matches
+from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Scope
 from dtypematrix.report import Environment
 from dtypematrix_server.storage.database import insert
@@ -33,17 +33,9 @@ class Worker(BaseModel):
     environments: list[WorkerEnvironment]
 
     def offer_for(self, scope: Scope) -> int | None:
-        """The position of its environment with the newest version that fits."""
-        fitting = [position for position, each in enumerate(self.environments) if fits(each, scope)]
+        """Return the position of its newest environment in the scope, if it has one."""
+        fitting = [position for position, each in enumerate(self.environments) if scope.covers(each)]
         return max(fitting, key=lambda position: public_version(self.environments[position].version), default=None)
-
-
-def fits(environment: Environment, scope: Scope) -> bool:
-    return (
-        environment.framework == scope.framework
-        and (scope.device is None or scope.device in environment.device.selectors)
-        and version_matches(public_version(environment.version), scope.version)
-    )
 
 
 @dataclass(frozen=True)
@@ -62,18 +54,13 @@ def load_fleet(connection: Connection, lease_seconds: float, worker_id: str | No
     # A worker makes contact three times in each lease.
     silent_since = datetime.now(UTC) - timedelta(seconds=lease_seconds)
     query = select(workers).order_by(workers.c.name, workers.c.id)
-    return Fleet(
-        [
-            Worker(
-                id=row.id,
-                name=row.name,
-                state="offline" if row.last_contact < silent_since else row.state,
-                last_contact=row.last_contact,
-                environments=row.environments,
-            )
-            for row in connection.execute(query.filter_by(id=worker_id) if worker_id else query)
-        ]
-    )
+    if worker_id:
+        query = query.filter_by(id=worker_id)
+    found = []
+    for row in connection.execute(query):
+        state = "offline" if row.last_contact < silent_since else row.state
+        found.append(Worker.model_validate({**row._mapping, "state": state}))
+    return Fleet(found)
 
 
 def _has_been_swept(connection: Connection, offer: Offer) -> bool:
@@ -84,7 +71,7 @@ def _has_been_swept(connection: Connection, offer: Offer) -> bool:
 
 
 def register(connection: Connection, worker_id: str, token: Token, registration: Registration) -> list[int]:
-    """Returns the positions of the offers that are still to be swept."""
+    """Return the positions of the offers that are still to be swept."""
     now = datetime.now(UTC)
     is_revoked = workers.c.token_id.in_(select(tokens.c.id).where(tokens.c.revoked_at.is_not(None)))
     connection.execute(delete(workers).where(is_revoked | (workers.c.last_contact < now - _FORGOTTEN_AFTER)))

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, select, update
 
 from dtypematrix.errors import BadName
 from dtypematrix_server.runs.service import get_run
-from dtypematrix_server.storage.overview import raise_revision
+from dtypematrix_server.storage.revision import raise_revision
 from dtypematrix_server.storage.tables import environments, runs
 from dtypematrix_server.storage.transitions import update_transitions
 from dtypematrix_server.tokens.service import list_tokens

@@ -16,6 +16,7 @@ from dtypematrix_server.storage.tables import runs
 
 # Each file is named FRAMEWORK-VERSION-DEVICE_ID.json.xz, so that one that is stored already need not be opened.
 REPORTS = Path(__file__).parent / "reports"
+_NOTES = Path(__file__).parent / "notes.json"
 
 
 def shipped_files() -> list[Path]:
@@ -30,10 +31,12 @@ def load_shipped(database: Database) -> None:
     with database.read() as connection:
         stored = set(connection.scalars(select(runs.c.report_id).filter_by(source="shipped")))
     for path in shipped_files():
-        if path.name.removesuffix(".json.xz").rpartition("_")[2] not in stored:
+        _, _, report_id = path.name.removesuffix(".json.xz").rpartition("_")
+        if report_id not in stored:
             upload = Upload(read_shipped(path))
             with database.write() as connection:
                 store(connection, upload, None, "shipped")
+    notes = TypeAdapter(list[NoteContent]).validate_json(_NOTES.read_bytes())
     with database.write() as connection:
-        for note in TypeAdapter(list[NoteContent]).validate_json(Path(__file__).with_name("notes.json").read_bytes()):
+        for note in notes:
             add_note(connection, Vocabulary(), note, "shipped")

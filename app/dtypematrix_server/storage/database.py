@@ -40,10 +40,10 @@ _WRITE_LOCK = 0x6474797065  # Any number will do, so long as every process uses 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # Left to itself, sqlite3 begins no transaction for reads or for schema changes.
     connection.isolation_level = None
-    # Changing the mode does not wait for others as statements do, and replicas that start together all try it.
-    stamina.retry(on=sqlite3.OperationalError, wait_initial=0.01, wait_jitter=0.1)(connection.execute)(
-        "PRAGMA journal_mode = WAL"
-    )
+    # Replicas that start together all set the mode. Unlike a query, that fails at once if the file is busy.
+    for attempt in stamina.retry_context(on=sqlite3.OperationalError, wait_initial=0.01, wait_jitter=0.1):
+        with attempt:
+            connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
 
@@ -81,7 +81,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
         # How many transactions this process has committed.
-        self.writes = 0
+        self.commits = 0
         self._one_writer = threading.Lock()
         self._is_sqlite = self.engine.dialect.name == "sqlite"
 
@@ -99,13 +99,14 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that commits whole or not at all. Writers take turns, on both databases."""
         # Waiting here, a crowd of writers cannot take every connection in the pool from the readers.
-        with self._one_writer, self.engine.begin() as connection:
-            if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.execute(select(func.pg_advisory_xact_lock(_WRITE_LOCK)))
-            yield connection
-        self.writes += 1
+        with self._one_writer:
+            with self.engine.begin() as connection:
+                if self._is_sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                else:
+                    connection.execute(select(func.pg_advisory_xact_lock(_WRITE_LOCK)))
+                yield connection
+            self.commits += 1
 
     def migrate(self) -> None:
         try:
@@ -146,7 +147,7 @@ def is_among(connection: Connection, column: ColumnElement[int], ids: Iterable[i
 def insert_rows(
     connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
-    """Many rows of plain values, at the driver's own speed."""
+    """Insert many rows of plain values through the driver, which is several times as fast as SQLAlchemy."""
     if not rows:
         return
     into = f"{table.name} ({', '.join(columns)})"

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 
 def pack_ids(ids: Iterable[int]) -> bytes:
-    """Sorted, as little-endian 64-bit gaps, compressed. Results that arrived together have neighbouring ids."""
+    """Compress the gaps between the sorted ids, as little-endian 64-bit numbers. Most of the gaps are 1."""
     gaps = [after - before for before, after in pairwise([0, *sorted(ids)])]
     return zlib.compress(struct.pack(f"<{len(gaps)}Q", *gaps))
 
@@ -19,10 +21,10 @@ def unpack_ids(packed: bytes) -> list[int]:
 
 
 def pack_bits(ids: Collection[int]) -> bytes:
-    """A little-endian bitmap, compressed. It suits cells, whose ids stay small."""
+    """Compress a little-endian bitmap. That suits cells, whose ids stay small."""
     bits = bytearray(max(ids, default=0) // 8 + 1)
     for each in ids:
-        bits[each >> 3] |= 1 << (each & 7)
+        bits[each // 8] |= 1 << each % 8
     return zlib.compress(bits)
 
 
@@ -31,4 +33,11 @@ unpack_bits = lru_cache(maxsize=256)(zlib.decompress)
 
 
 def has_bit(bits: bytes, position: int) -> bool:
-    return position >> 3 < len(bits) and bool(bits[position >> 3] >> (position & 7) & 1)
+    byte = position // 8
+    return byte < len(bits) and bits[byte] & (1 << position % 8) != 0
+
+
+def set_bits(bits: bytes) -> list[int]:
+    """Return the positions of the bits that are set."""
+    unpacked = np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")
+    return np.flatnonzero(unpacked).tolist()

@@ -6,16 +6,16 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, select
 
 from dtypematrix.errors import BadInput
 from dtypematrix.report import Environment, Report, Result
 from dtypematrix_server.storage.database import in_chunks, insert, insert_rows, next_id
-from dtypematrix_server.storage.overview import raise_revision
 from dtypematrix_server.storage.packing import pack_bits, pack_ids
+from dtypematrix_server.storage.revision import raise_revision
 from dtypematrix_server.storage.tables import cells, environments, results, runs, series
 from dtypematrix_server.storage.timeline import CellKey
-from dtypematrix_server.storage.transitions import Track, update_transitions
+from dtypematrix_server.storage.transitions import TrackKey, update_transitions
 
 
 class ReportIdTaken(BadInput):
@@ -35,7 +35,7 @@ class Upload:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        # Without defaults, a field that a later release appends leaves the digests of old results unchanged.
+        # Defaults are left out, so that a field added in a later release does not change old results' digests.
         to_json = Result.__pydantic_serializer__.to_json
         self.bodies = [to_json(result, exclude_defaults=True) for result in report.results]
         self.digests = [hashlib.sha256(body).digest() for body in self.bodies]
@@ -53,72 +53,78 @@ def environment_digest(environment: Environment) -> bytes:
 
 
 def _id_of(connection: Connection, table: Table, digest: bytes, **values: Any) -> int:
+    """Return the id of the row with this digest, which is added if it is new."""
     connection.execute(insert(connection, table).on_conflict_do_nothing(), {**values, "digest": digest})
     found: int = connection.execute(select(table.c.id).filter_by(digest=digest)).scalar_one()
     return found
 
 
 def _cell_ids(connection: Connection, wanted: list[CellKey]) -> dict[CellKey, int]:
+    """Return the cells' ids, and add those that are new."""
     ids: dict[CellKey, int] = {}
     for ops in in_chunks(sorted({op for op, _, _ in wanted})):
-        rows = connection.execute(select(*cells.c["op", "dtype", "mode", "id"]).where(cells.c.op.in_(ops))).all()
-        ids |= {(op, dtype, mode): id for op, dtype, mode, id in rows}
-    new = {key: id for id, key in enumerate((key for key in wanted if key not in ids), next_id(connection, cells))}
-    insert_rows(connection, cells, ["id", "op", "dtype", "mode"], [(id, *key) for key, id in new.items()])
-    return ids | new
+        query = select(*cells.c["op", "dtype", "mode", "id"]).where(cells.c.op.in_(ops))
+        ids |= {(op, dtype, mode): id for op, dtype, mode, id in connection.execute(query).all()}
+    new_keys = [key for key in wanted if key not in ids]
+    new_ids = {key: id for id, key in enumerate(new_keys, next_id(connection, cells))}
+    insert_rows(connection, cells, ["id", "op", "dtype", "mode"], [(id, *key) for key, id in new_ids.items()])
+    return ids | new_ids
 
 
-def _store_results(connection: Connection, upload: Upload) -> dict[int, Track]:
-    """The track of each of the report's results, by the result's id."""
-    found: dict[bytes, tuple[int, int]] = {}
+def _store_results(connection: Connection, upload: Upload) -> dict[int, TrackKey]:
+    """Add the results that are new. Return the track of each of the report's results, by the result's id."""
+    stored: dict[bytes, tuple[int, int]] = {}
     for digests in in_chunks(upload.digests):
         query = select(results.c.digest, results.c.id, results.c.cell_id).where(results.c.digest.in_(digests))
-        found |= {digest: (id, cell_id) for digest, id, cell_id in connection.execute(query).all()}
-    every = list(zip(upload.digests, upload.report.results, upload.bodies, strict=True))
-    if new := [each for each in every if each[0] not in found]:
-        keys: list[CellKey] = [(result.op, result.dtype, result.mode) for _, result, _ in new]
-        cell_ids, rows = _cell_ids(connection, keys), []
-        for id, (key, (digest, result, body)) in enumerate(zip(keys, new, strict=True), next_id(connection, results)):
-            found[digest] = (id, cell_ids[key])
-            rows.append((id, digest, cell_ids[key], result.status, body.decode()))
-        insert_rows(connection, results, ["id", "digest", "cell_id", "status", "body"], rows)
-    return {found[digest][0]: (found[digest][1], result.status != "unknown") for digest, result, _ in every}
+        stored |= {digest: (id, cell_id) for digest, id, cell_id in connection.execute(query).all()}
+
+    every = list(zip(upload.report.results, upload.digests, upload.bodies, strict=True))
+    new = [(result, digest, body) for result, digest, body in every if digest not in stored]
+    cell_ids = _cell_ids(connection, [(result.op, result.dtype, result.mode) for result, _, _ in new])
+    rows = []
+    for result_id, (result, digest, body) in enumerate(new, next_id(connection, results)):
+        cell_id = cell_ids[result.op, result.dtype, result.mode]
+        stored[digest] = (result_id, cell_id)
+        rows.append((result_id, digest, cell_id, result.status, body.decode()))
+    insert_rows(connection, results, ["id", "digest", "cell_id", "status", "body"], rows)
+
+    tracks = {}
+    for result, digest, _ in every:
+        result_id, cell_id = stored[digest]
+        tracks[result_id] = (cell_id, result.status != "unknown")
+    return tracks
 
 
 def store(connection: Connection, upload: Upload, token_id: int | None, source: str = "upload") -> bool:
-    """False means that the very same report was there already."""
+    """Return False if the very same report was there already."""
     report = upload.report
-    claim = insert(connection, runs).on_conflict_do_nothing().returning(runs.c.id)
+    stored_digest = connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id)))
+    if stored_digest == upload.digest:
+        return False
+    if stored_digest is not None:
+        raise ReportIdTaken(f"Run {report.id} is stored with other content. Give this report an id of its own.")
+
     identity = _identity(report.environment)
     series_id = _id_of(connection, series, _digest(_canonical_json({**identity, "version": None})))
     digest = environment_digest(report.environment)
     environment_id = _id_of(connection, environments, digest, series_id=series_id, **identity)
-    run_id = connection.scalar(
-        claim.values(
-            report_id=str(report.id),
-            digest=upload.digest,
-            environment_id=environment_id,
-            token_id=token_id,
-            source=source,
-            device_name=report.environment.device_name,
-            details=report.environment.details,
-            finished_at=report.finished_at,
-            received_at=datetime.now(UTC),
-            counts=Counter(result.status for result in report.results),
-            **dict.fromkeys(["manifest", "known_cells", "unknown_cells"], b""),
-        )
-    )
-    if run_id is None:
-        if connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id))) != upload.digest:
-            raise ReportIdTaken(f"Run {report.id} is stored with other content. Give this report an id of its own.")
-        return False
     tracks = _store_results(connection, upload)
-    packed = {
-        "manifest": pack_ids(tracks),
-        "known_cells": pack_bits([cell_id for cell_id, is_known in tracks.values() if is_known]),
-        "unknown_cells": pack_bits([cell_id for cell_id, is_known in tracks.values() if not is_known]),
-    }
-    connection.execute(update(runs).filter_by(id=run_id).values(packed))
+    new_run = insert(connection, runs).values(
+        report_id=str(report.id),
+        digest=upload.digest,
+        environment_id=environment_id,
+        token_id=token_id,
+        source=source,
+        device_name=report.environment.device_name,
+        details=report.environment.details,
+        finished_at=report.finished_at,
+        received_at=datetime.now(UTC),
+        counts=Counter(result.status for result in report.results),
+        manifest=pack_ids(tracks),
+        known_cells=pack_bits([cell_id for cell_id, is_known in tracks.values() if is_known]),
+        unknown_cells=pack_bits([cell_id for cell_id, is_known in tracks.values() if not is_known]),
+    )
+    run_id = connection.execute(new_run.returning(runs.c.id)).scalar_one()
     update_transitions(connection, series_id, {run_id}, tracks)
     raise_revision(connection)
     return True

@@ -46,7 +46,8 @@ metadata = MetaData(
     }
 )
 
-# One row, whose revision rises with every change to the measurements, and whose generation with every import.
+# One row. `revision` rises by a random step with every change to measurements or notes, and `generation` by one with
+# every import.
 state = Table(
     "state",
     metadata,
@@ -109,6 +110,7 @@ results = Table(
     Column("body", Text, nullable=False),
 )
 
+# `digest` tells a repeated report from another with the same id.
 # `manifest` packs the ids of all of a run's results, so each run can be read back without any other.
 runs = Table(
     "runs",

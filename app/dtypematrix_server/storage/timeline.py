@@ -1,26 +1,30 @@
 """Reading measurements back from transitions.
 
-A run's result for a cell is that of the cell's last transition at or before the run, if the run covers the cell.
+If a run covers a cell, its result is that of the cell's last transition at or before the run.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from packaging.version import Version
 from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.names.versions import public_version
 from dtypematrix.report import Result
 from dtypematrix_server.storage.database import is_among
 from dtypematrix_server.storage.packing import has_bit
 from dtypematrix_server.storage.tables import cells, results, transitions
 
+# Op, dtype and mode.
 CellKey = tuple[str, str, str]
+# Transitions in order. Each is its run's position in the series, and its result's id.
+Track = list[tuple[int, int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +33,35 @@ class StoredRun:
     environment_id: int
     series_id: int
     origin: Origin
-    # Bitmaps of the cells for which it has an unknown result, and a known one.
-    coverage: tuple[bytes, bytes]
+    # Bitmaps, by cell id, of the cells that it covers. A result is known if its status is not `unknown`.
+    known_cells: bytes
+    unknown_cells: bytes
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """The standing runs of one framework, device model and variant, in order."""
+    """The standing runs of one framework, device model and variant, by version and then by time."""
 
     id: int
-    runs: Sequence[StoredRun]
+    runs: list[StoredRun]
 
-    @cached_property
-    def stamp(self) -> int:
-        """It changes when the runs do."""
-        return hash(tuple((run.id, run.origin.run) for run in self.runs))
+    @property
+    def framework(self) -> str:
+        return self.runs[0].origin.framework
+
+    @property
+    def model(self) -> str:
+        return self.runs[0].origin.device.model
 
     @cached_property
     def position(self) -> dict[int, int]:
+        """Each run's place in `runs`, by its id."""
         return {run.id: index for index, run in enumerate(self.runs)}
 
     @cached_property
     def by_version(self) -> dict[Version, list[StoredRun]]:
-        return {version: list(runs) for version, runs in groupby(self.runs, lambda run: run.origin.order[0])}
+        groups = groupby(self.runs, lambda run: public_version(run.origin.version))
+        return {version: list(runs) for version, runs in groups}
 
     @cached_property
     def versions(self) -> list[Version]:
@@ -59,11 +69,18 @@ class Series:
 
     @cached_property
     def by_environment(self) -> list[list[StoredRun]]:
-        """Each environment's runs, latest first, without those that a later one of the same cells replaces."""
+        """Each environment's runs, latest first. A run is left out if a later one covers the very same cells."""
         found: dict[int, dict[tuple[bytes, bytes], StoredRun]] = defaultdict(dict)
         for run in reversed(self.runs):
-            found[run.environment_id].setdefault(run.coverage, run)
-        return [list(each.values()) for each in found.values()]
+            found[run.environment_id].setdefault((run.known_cells, run.unknown_cells), run)
+        return [list(by_coverage.values()) for by_coverage in found.values()]
+
+
+def first_with_known_result(runs: Iterable[StoredRun], cell_id: int) -> StoredRun | None:
+    for run in runs:
+        if has_bit(run.known_cells, cell_id):
+            return run
+    return None
 
 
 class ResultPointer(NamedTuple):
@@ -76,82 +93,104 @@ class ResultPointer(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """One cell in one series."""
+    """One cell in one series. Unknown results have a track of their own, so that they never hide known ones."""
 
     cell_id: int
     series: Series
-    # For unknown results and for known ones: each transition's position in the series and its result, in order.
-    tracks: tuple[list[tuple[int, int]], list[tuple[int, int]]]
+    known_track: Track = field(default_factory=list)
+    unknown_track: Track = field(default_factory=list)
 
-    def _in(self, run: StoredRun, is_known: bool) -> ResultPointer | None:
-        if not has_bit(run.coverage[is_known], self.cell_id):
-            return None
-        track = self.tracks[is_known]
-        index = bisect_right(track, self.series.position[run.id], key=lambda transition: transition[0])
-        return ResultPointer(run.origin, track[index - 1][1], is_known)
+    def _pointer(self, run: StoredRun, is_known: bool) -> ResultPointer:
+        track = self.known_track if is_known else self.unknown_track
+        transitions_so_far = bisect_right(track, self.series.position[run.id], key=lambda transition: transition[0])
+        _, result_id = track[transitions_so_far - 1]
+        return ResultPointer(run.origin, result_id, is_known)
 
-    def every_known(self) -> Iterator[ResultPointer]:
-        return filter(None, (self._in(run, True) for run in self.series.runs))
+    def _known_in(self, runs: Iterable[StoredRun]) -> list[ResultPointer]:
+        return [self._pointer(run, is_known=True) for run in runs if has_bit(run.known_cells, self.cell_id)]
+
+    def every_known(self) -> list[ResultPointer]:
+        return self._known_in(self.series.runs)
 
     def known_in_and_just_before(self, version: Version) -> list[ResultPointer]:
-        """Those of this version, and of the last one before it that has any."""
-
-        def known_in(version: Version) -> list[ResultPointer]:
-            return [found for run in self.series.by_version.get(version, ()) if (found := self._in(run, True))]
-
-        earlier = reversed(self.series.versions[: bisect_left(self.series.versions, version)])
-        return next(filter(None, map(known_in, earlier)), []) + known_in(version)
+        """Return the known results of this version, after those of the last earlier version that has any."""
+        series = self.series
+        in_this_version = self._known_in(series.by_version.get(version, ()))
+        for earlier in reversed(series.versions[: bisect_left(series.versions, version)]):
+            if found := self._known_in(series.by_version[earlier]):
+                return found + in_this_version
+        return in_this_version
 
     def latest_among(self, runs: Sequence[StoredRun]) -> ResultPointer | None:
-        """Of one environment's runs, the latest known result, or else the latest unknown one."""
-        for is_known in (True, False):
-            for run in runs:
-                if found := self._in(run, is_known):
-                    return found
+        """Given one environment's runs, latest first, return its latest known result, or else its latest unknown."""
+        if covering := first_with_known_result(runs, self.cell_id):
+            return self._pointer(covering, is_known=True)
+        for run in runs:
+            if has_bit(run.unknown_cells, self.cell_id):
+                return self._pointer(run, is_known=False)
         return None
 
-    def latest(self, wanted: Container[str] | None = None) -> Iterator[ResultPointer]:
-        """For each environment, or for those that the wanted runs are in."""
+    def latest(self, report_ids: Container[str] | None = None) -> Iterator[ResultPointer]:
+        """Yield each environment's latest result. With `report_ids`, only the environments of those runs count."""
         for runs in self.series.by_environment:
-            if (wanted is None or runs[0].origin.run in wanted) and (found := self.latest_among(runs)):
+            is_wanted = report_ids is None or runs[0].origin.run in report_ids
+            if is_wanted and (found := self.latest_among(runs)):
                 yield found
+
+
+def cells_among(
+    ops: Collection[str] = (), dtypes: Collection[str] = (), modes: Collection[str] = ()
+) -> list[ColumnElement[bool]]:
+    """Conditions for `timelines`. An empty collection stands for all."""
+    wanted = {cells.c.op: ops, cells.c.dtype: dtypes, cells.c.mode: modes}
+    return [column.in_(names) for column, names in wanted.items() if names]
 
 
 def timelines(
     connection: Connection, series: Iterable[Series], *conditions: ColumnElement[bool]
 ) -> dict[CellKey, list[Timeline]]:
-    by_id = {each.id: each for each in series}
+    """Return each cell's timeline in every one of the series that has measured it."""
+    series_by_id = {each.id: each for each in series}
     query = select(
         *cells.c["op", "dtype", "mode"], *transitions.c["cell_id", "series_id", "run_id", "is_known", "result_id"]
     )
-    query = query.join_from(transitions, cells).where(transitions.c.series_id.in_(by_id), *conditions)
+    query = query.join_from(transitions, cells).where(transitions.c.series_id.in_(series_by_id), *conditions)
     found: dict[CellKey, dict[int, Timeline]] = defaultdict(dict)
     for op, dtype, mode, cell_id, series_id, run_id, is_known, result_id in connection.execute(query).all():
         of_cell = found[op, dtype, mode]
         if series_id not in of_cell:
-            of_cell[series_id] = Timeline(cell_id, by_id[series_id], ([], []))
-        track = of_cell[series_id].tracks[is_known]
-        track.append((by_id[series_id].position[run_id], result_id))
-        track.sort()
-    return {key: list(each.values()) for key, each in found.items()}
+            of_cell[series_id] = Timeline(cell_id, series_by_id[series_id])
+        timeline = of_cell[series_id]
+        track = timeline.known_track if is_known else timeline.unknown_track
+        insort(track, (timeline.series.position[run_id], result_id))
+    return {key: list(of_cell.values()) for key, of_cell in found.items()}
 
 
 def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, str]:
+    """Return each result's JSON, by its id."""
     query = select(results.c.id, results.c.body).where(is_among(connection, results.c.id, result_ids))
-    return {row[0]: row[1] for row in connection.execute(query).all()}
+    return {row.id: row.body for row in connection.execute(query).all()}
+
+
+def _results_by_id(connection: Connection, pointers: Iterable[ResultPointer], model: type[Result]) -> dict[int, Result]:
+    bodies = bodies_of(connection, {pointer.result_id for pointer in pointers})
+    return {result_id: model.from_stored(body) for result_id, body in bodies.items()}
 
 
 def fetched(
-    connection: Connection, references: dict[CellKey, list[ResultPointer]], kind: type[Result] = Result
+    connection: Connection, pointers: dict[CellKey, list[ResultPointer]], model: type[Result] = Result
 ) -> dict[CellKey, list[Measurement]]:
-    bodies = bodies_of(connection, {each.result_id for of_cell in references.values() for each in of_cell})
-    by_id = {result_id: kind.from_stored(body) for result_id, body in bodies.items()}
-    return {key: [Measurement(r.origin, by_id[r.result_id]) for r in of_cell] for key, of_cell in references.items()}
+    by_id = _results_by_id(connection, chain.from_iterable(pointers.values()), model)
+    return {
+        key: [Measurement(pointer.origin, by_id[pointer.result_id]) for pointer in of_cell]
+        for key, of_cell in pointers.items()
+    }
 
 
 def measurements(
-    connection: Connection,
-    of_cells: dict[CellKey, list[Timeline]],
-    choose: Callable[[Timeline], Iterable[ResultPointer]],
-) -> dict[CellKey, list[Measurement]]:
-    return fetched(connection, {key: [r for each in lines for r in choose(each)] for key, lines in of_cells.items()})
+    connection: Connection, of_cell: Iterable[Timeline], choose: Callable[[Timeline], Iterable[ResultPointer]]
+) -> list[Measurement]:
+    """Fetch the results that `choose` picks from each of one cell's timelines."""
+    pointers = [pointer for timeline in of_cell for pointer in choose(timeline)]
+    by_id = _results_by_id(connection, pointers, Result)
+    return [Measurement(pointer.origin, by_id[pointer.result_id]) for pointer in pointers]

@@ -1,18 +1,26 @@
 """Export and import. An export is itself a SQLite database, so the migrations bring an old one up to date."""
 
-import os
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, Integer, delete, func, select, update
+from sqlalchemy import Connection, Integer, Table, delete, func, select, update
 
 from dtypematrix.errors import BadInput
-from dtypematrix_server.storage.database import Database
+from dtypematrix.files import replacing
+from dtypematrix_server.storage.database import Database, next_id
+from dtypematrix_server.storage.revision import raise_revision
 from dtypematrix_server.storage.tables import metadata, notes, runs, state, tokens
 
 _ROWS_AT_A_TIME = 2000
+
+
+def _resume_numbering(connection: Connection, table: Table) -> None:
+    """PostgreSQL's sequences do not notice rows that come with their own ids."""
+    if connection.dialect.name == "postgresql" and "id" in table.c and isinstance(table.c.id.type, Integer):
+        sequence = func.pg_get_serial_sequence(table.name, "id")
+        connection.execute(select(func.setval(sequence, next_id(connection, table), False)))
 
 
 def _copy(source: Connection, target: Connection) -> int:
@@ -21,13 +29,13 @@ def _copy(source: Connection, target: Connection) -> int:
     for table in reversed(tables):
         target.execute(delete(table))
     for table in tables:
-        for rows in source.execute(select(table).execution_options(yield_per=_ROWS_AT_A_TIME)).mappings().partitions():
+        every_row = source.execute(select(table).execution_options(yield_per=_ROWS_AT_A_TIME))
+        for rows in every_row.mappings().partitions():
             target.execute(table.insert(), [dict(row) for row in rows])
-        if target.dialect.name == "postgresql" and "id" in table.c and isinstance(table.c.id.type, Integer):
-            sequence = func.pg_get_serial_sequence(table.name, "id")
-            target.execute(select(func.setval(sequence, func.coalesce(func.max(table.c.id), 0) + 1, False)))
+        _resume_numbering(target, table)
     # A new generation tells running servers that the ids they hold in memory mean nothing now.
-    target.execute(update(state).values(revision=state.c.revision + 1, generation=state.c.generation + 1))
+    target.execute(update(state).values(generation=state.c.generation + 1))
+    raise_revision(target)
     count: int = target.execute(select(func.count()).select_from(runs)).scalar_one()
     return count
 
@@ -36,20 +44,21 @@ def export_to(database: Database, path: Path) -> int:
     if path.exists():
         raise BadInput(f"{path} exists. Choose a new name, so that no backup is lost.")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            with closing(Database(f"sqlite:///{Path(folder).resolve()}/export")) as copy:
-                copy.migrate()
-                with database.read() as source, copy.write() as target:
-                    count = _copy(source, target)
-            os.chmod(Path(folder, "export"), 0o600)
-            os.replace(Path(folder, "export"), path)
+        with replacing(path, private=True) as draft, closing(Database(f"sqlite:///{draft}")) as copy:
+            copy.migrate()
+            with database.read() as source, copy.write() as target:
+                count = _copy(source, target)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
     return count
 
 
 def _holds_more_than_was_shipped(connection: Connection) -> bool:
-    own = [select(table.c.id).where(table.c.source != "shipped") for table in (runs, notes)] + [select(tokens.c.id)]
+    own = [
+        select(runs.c.id).where(runs.c.source != "shipped"),
+        select(notes.c.id).where(notes.c.source != "shipped"),
+        select(tokens.c.id),
+    ]
     return any(connection.execute(query.limit(1)).first() for query in own)
 
 

@@ -1,108 +1,126 @@
-"""Each environment's latest known results, as flat arrays by cell id, for `quick` to answer from."""
+"""Every cell's known results in a series, held in memory for `quick` to answer from."""
 
 import logging
 import threading
-from collections.abc import Sequence
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import numpy as np
+from cachetools import LRUCache
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from dtypematrix.measurements import Origin
-from dtypematrix.statuses import AnswerStatus
-from dtypematrix_server.storage.database import Database
-from dtypematrix_server.storage.overview import Overview, current_revision
+from dtypematrix.statuses import Status
+from dtypematrix_server.storage.overview import OverviewCache
+from dtypematrix_server.storage.packing import set_bits
 from dtypematrix_server.storage.tables import results, transitions
-from dtypematrix_server.storage.timeline import Series
+from dtypematrix_server.storage.timeline import Series, StoredRun, first_with_known_result
 
-# A status is kept as its position here, so 0 means that nothing is known.
-STATUSES: tuple[AnswerStatus, ...] = (
-    "unknown",
-    "supported",
-    "partial",
-    "fallback",
-    "unsupported",
-    "incorrect",
-    "crash",
-    "varies",
-)
-# An entry takes 7 bytes. Series beyond this many entries are answered from the database instead.
-_MOST_ENTRIES = 40_000_000
+# A cell takes about 20 bytes in each series, so this is 280 MB.
+_MOST_CELLS = 14_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    """One environment."""
+class Pattern:
+    """A history of statuses. Cells share one if the same runs cover them, and gave them the same statuses."""
 
-    origins: Sequence[Origin]
-    statuses: bytes
-    result_ids: memoryview
-    # Each cell's run, as its position in `origins`.
-    runs: memoryview
+    example_cell_id: int
+    # For each transition, its run's position in the series and its status.
+    positions: tuple[int, ...]
+    statuses: tuple[Status, ...]
 
 
-def _columns(connection: Connection, series: Series, size: int) -> list[Column]:
-    query = select(transitions.c.run_id, transitions.c.cell_id, transitions.c.result_id, results.c.status)
+def _coverage_by_cell(series: Series) -> dict[int, list[int]]:
+    """Number the runs' distinct bitmaps, and return the numbers of those that hold each cell."""
+    found = defaultdict(list)
+    for number, bitmap in enumerate({run.known_cells for run in series.runs}):
+        for cell_id in set_bits(bitmap):
+            found[cell_id].append(number)
+    return found
+
+
+def _transitions_by_cell(connection: Connection, series: Series) -> dict[int, list[tuple[int, Status, int]]]:
+    query = select(transitions.c.cell_id, transitions.c.run_id, results.c.status, transitions.c.result_id)
     query = query.join_from(transitions, results).where(transitions.c.series_id == series.id, transitions.c.is_known)
-    changes: dict[int, list[tuple[int, int, int]]] = {}
-    for run_id, cell_id, result_id, status in connection.execute(query).all():
-        changes.setdefault(run_id, []).append((cell_id, result_id, STATUSES.index(status)))
+    found = defaultdict(list)
+    for cell_id, run_id, status, result_id in connection.execute(query).all():
+        found[cell_id].append((series.position[run_id], status, result_id))
+    return found
 
-    # As the series goes by: each cell's current result and status, copied into each environment that covers it.
-    current = np.zeros((2, size), np.uint32)
-    slots = {run.id: (runs, slot) for runs in series.by_environment for slot, run in enumerate(runs)}
-    arrays = {
-        runs[0].environment_id: tuple(np.zeros(size, t) for t in ("u1", "u4", "u2")) for runs in series.by_environment
-    }
-    for run in series.runs:
-        if run.id in changes:
-            table = np.array(changes[run.id]).T
-            current[:, table[0]] = table[1:]
-        if run.id in slots:
-            covered = np.flatnonzero(np.unpackbits(np.frombuffer(run.coverage[True], np.uint8), bitorder="little"))
-            statuses, result_ids, runs = arrays[run.environment_id]
-            result_ids[covered], statuses[covered], runs[covered] = *current[:, covered], slots[run.id][1]
-    return [
-        Column([run.origin for run in runs], each[0].tobytes(), each[1].data, each[2].data)
-        for runs, each in zip(series.by_environment, arrays.values(), strict=True)
-    ]
+
+class SeriesIndex:
+    def __init__(self, connection: Connection, series: Series) -> None:
+        coverage = _coverage_by_cell(series)
+        transitions_by_cell = _transitions_by_cell(connection, series)
+        self.series = series
+        self.size = max(transitions_by_cell, default=0) + 1
+        self._patterns: list[Pattern | None] = [None] * self.size
+        # The results of all transitions, cell after cell, and where each cell's begin.
+        self._result_ids = array("Q")
+        self._starts = array("I", [0]) * self.size
+
+        distinct: dict[object, Pattern] = {}
+        for cell_id, of_cell in transitions_by_cell.items():
+            positions, statuses, result_ids = zip(*sorted(of_cell), strict=True)
+            key = (tuple(coverage[cell_id]), positions, statuses)
+            if key not in distinct:
+                distinct[key] = Pattern(cell_id, positions, statuses)
+            self._patterns[cell_id] = distinct[key]
+            self._starts[cell_id] = len(self._result_ids)
+            self._result_ids.extend(result_ids)
+
+    def pattern_of(self, cell_id: int) -> Pattern | None:
+        """None if the series has no known result for the cell."""
+        return self._patterns[cell_id] if cell_id < self.size else None
+
+    def latest_runs(self, pattern: Pattern) -> Iterator[tuple[StoredRun, int]]:
+        """Yield each environment's latest run with a known result, and the number of the transition that gave it."""
+        for runs in self.series.by_environment:
+            if run := first_with_known_result(runs, pattern.example_cell_id):
+                yield run, bisect_right(pattern.positions, self.series.position[run.id]) - 1
+
+    def result_id(self, cell_id: int, transition: int) -> int:
+        return self._result_ids[self._starts[cell_id] + transition]
 
 
 class Index:
-    """Columns are built in the background, and kept for as long as their series has the same runs."""
+    """A series' index is built in the background, and serves for as long as overviews hold that very series."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._built: dict[int, tuple[object, list[Column]]] = {}
-        self._requested: set[int] = set()
+    def __init__(self, overviews: OverviewCache) -> None:
+        self._overviews = overviews
+        self._built = LRUCache[int, SeriesIndex](_MOST_CELLS, getsizeof=lambda index: index.size)
+        self._requested: set[Series] = set()
         self._lock = threading.Lock()
         self._builder = ThreadPoolExecutor(1, "index")
 
-    def columns_of(self, known: Overview, series: Series) -> list[Column] | None:
-        """None until they are ready."""
-        size = (known.last_cell_id // 1024 + 1) * 1024
-        stamp = (size, series.stamp)
-        built_for, columns = self._built.get(series.id, (None, []))
-        if built_for == stamp:
-            return columns
+    def of(self, wanted: Sequence[Series]) -> list[SeriesIndex] | None:
+        """Return the index of each series, or None until all are built."""
+        found = []
         with self._lock:
-            others = size * sum(len(each) for id, (_, each) in list(self._built.items()) if id != series.id)
-            if series.id not in self._requested and others + size * len(series.by_environment) <= _MOST_ENTRIES:
-                self._requested.add(series.id)
-                self._builder.submit(self._build, known, series, size, stamp)
-        return None
+            for series in wanted:
+                index = self._built.get(series.id)
+                if index is not None and index.series is series:
+                    found.append(index)
+                elif series not in self._requested:
+                    self._requested.add(series)
+                    self._builder.submit(self._build, series)
+        return found if len(found) == len(wanted) else None
 
-    def _build(self, known: Overview, series: Series, size: int, stamp: object) -> None:
+    def _build(self, series: Series) -> None:
         try:
-            with self._database.read() as connection:
-                if current_revision(connection) == known.revision:
-                    self._built[series.id] = (stamp, _columns(connection, series, size))
+            with self._overviews.read() as (connection, overview):
+                if series in overview.series:
+                    index = SeriesIndex(connection, series)
+                    with self._lock:
+                        self._built[series.id] = index
         except SQLAlchemyError:
             logging.getLogger("dtypematrix").warning("An index could not be built; it will be tried again.")
         finally:
-            self._requested.discard(series.id)
+            with self._lock:
+                self._requested.discard(series)
 
     def wait_until_built(self) -> None:
         self._builder.submit(lambda: None).result()

@@ -9,17 +9,17 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection
 
-from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, deciding, known
+from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, conclusive, deciding
 from dtypematrix.names.dtypes import dtype_order
-from dtypematrix.names.frameworks import Mode
+from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Scope
 from dtypematrix.report import CaseResults, Result
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
 from dtypematrix_server.storage.overview import Overview
-from dtypematrix_server.storage.timeline import fetched
-from dtypematrix_server.support.service import candidates_by_cell, only, resolved
+from dtypematrix_server.storage.timeline import cells_among, fetched
+from dtypematrix_server.support.service import candidates_by_cell, resolve_dtypes, resolve_ops
 
 Columns = Literal["dtypes", "devices", "versions"]
 # Years of nightlies would not fit side by side.
@@ -52,7 +52,8 @@ class Matrix(BaseModel):
 
 
 def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> MatrixCell:
-    status, measured = combined_status(chosen), known(chosen)
+    status = combined_status(chosen)
+    measured = conclusive(chosen)
     return MatrixCell(
         op=op,
         dtype=dtype,
@@ -68,17 +69,18 @@ def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> Matri
     )
 
 
-class _Headline(Result):
-    """A result without its cases, which are most of the work of reading one."""
+class _ResultWithoutCases(Result):
+    """Cases are most of the work of reading a result. The empty alias matches no key, so they are skipped."""
 
     cases: CaseResults = Field(default_factory=list, validation_alias="")
 
 
 def scopes_along(columns: Columns, overview: Overview, scope: Scope) -> list[Scope]:
+    """Split the scope into one for each device or version column."""
     if columns == "dtypes":
         return [scope]
     widened = replace(scope, version=None) if columns == "versions" else scope
-    origins = [run.origin for series in overview.series for run in series.runs if run.origin.is_in(widened)]
+    origins = [run.origin for series in overview.series for run in series.runs if widened.covers(run.origin)]
     if columns == "devices":
         return [replace(scope, device=model) for model in sorted({each.device.model for each in origins})]
     versions = sorted({public_version(each.version) for each in origins})[-MAX_VERSIONS:]
@@ -89,9 +91,10 @@ def _matrix(
     connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]], columns: Columns
 ) -> Matrix:
     items = []
-    for each in scopes_along(columns, overview, scope):
-        found = fetched(connection, candidates_by_cell(connection, overview, each, conditions), _Headline)
-        items += [_cell(op, dtype, each, deciding(candidates, each)) for (op, dtype, _), candidates in found.items()]
+    for part in scopes_along(columns, overview, scope):
+        pointers = candidates_by_cell(connection, overview, part, conditions)
+        for (op, dtype, _), candidates in fetched(connection, pointers, _ResultWithoutCases).items():
+            items.append(_cell(op, dtype, part, deciding(candidates, part)))
     items.sort(key=lambda item: (op_order(item.op), dtype_order(item.dtype)))
     return Matrix(
         **vars(scope),
@@ -110,19 +113,23 @@ def build_matrix(
     dtypes: Sequence[str],
     columns: Columns,
 ) -> Matrix:
-    names = resolved(overview.vocabulary, ops, dtypes)
-    conditions = only(*names, scope.mode)
-    return overview.remember((scope, names, columns), lambda: _matrix(connection, overview, scope, conditions, columns))
+    op_names = resolve_ops(overview.vocabulary, ops)
+    dtype_names = resolve_dtypes(overview.vocabulary, dtypes)
+    conditions = cells_among(op_names, dtype_names, [scope.mode])
+    key = (scope, op_names, dtype_names, columns)
+    return overview.remember(key, lambda: _matrix(connection, overview, scope, conditions, columns))
+
+
+def _has_status(cell: MatrixCell, status: str) -> bool:
+    if status == "caveat":
+        return bool(cell.caveats)
+    return status in ("", cell.status)
 
 
 def narrowed(matrix: Matrix, name: str, status: str) -> Matrix:
-    """The cells of ops whose name holds the text, and that have the status or, for `caveat`, a caveat."""
+    """Keep the cells whose op's name holds `name` and that have the status. `caveat` selects those with a caveat."""
     name = name.strip().lower()
-    items = [
-        item
-        for item in matrix.items
-        if name in item.op and (status in ("", item.status) or (status == "caveat" and item.caveats))
-    ]
+    items = [item for item in matrix.items if name in item.op and _has_status(item, status)]
     return matrix.model_copy(update={"items": items, "ops": list(dict.fromkeys(item.op for item in items))})
 
 
@@ -130,8 +137,8 @@ def _as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     text = "; ".join(value) if isinstance(value, list) else str(value or "")
-    # A spreadsheet would run it as a formula.
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+    is_a_spreadsheet_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_a_spreadsheet_formula else text
 
 
 def as_csv(matrix: Matrix) -> str:

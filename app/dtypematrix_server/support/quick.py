@@ -1,293 +1,181 @@
-"""The usual `/support` question, answered from memory and from pieces of JSON that are written once.
+"""The usual `/support` question, about a whole cell with a known result, answered from memory.
 
-It takes only questions with a known answer on which the deciding environments agree entirely. TheOverview else goes to
-the route, and so to `dtypematrix.answers`, which is the definition: a property test holds the two to the same bytes.
+The answer is an outline that many cells share, filled in with the cell's own results. Any other question goes to the
+route, which is the definition. A property test holds the two to the same bytes.
 """
 
 import time
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
-from urllib.parse import parse_qsl, quote_plus, urlencode
+from urllib.parse import parse_qsl
 
-from packaging.version import Version
-from pydantic_core import to_json
+from cachetools import LRUCache
 from starlette.concurrency import run_in_threadpool
 
-from dtypematrix.answers import Hint, evidence_of, note_hints, what_results_say
+from dtypematrix.answers import Answer, evidence_of, note_hints, what_results_say
 from dtypematrix.errors import BadName
-from dtypematrix.measurements import Measurement, Origin
-from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.ops import framework_of_op, resolve_op
-from dtypematrix.names.versions import preference, public_version, version_matches
-from dtypematrix.questions import Question, Scope, understand_scope
+from dtypematrix.measurements import Measurement, combined_reason
+from dtypematrix.questions import Question, Scope, understand, understand_scope
 from dtypematrix.report import Result
-from dtypematrix.statuses import MEANINGS
-from dtypematrix_server.storage.database import Database
-from dtypematrix_server.storage.overview import Overview, OverviewCache
-from dtypematrix_server.storage.timeline import bodies_of
-from dtypematrix_server.support.index import STATUSES, Column, Index
+from dtypematrix_server.storage.overview import Lineage, Overview, OverviewCache
+from dtypematrix_server.storage.timeline import Series, bodies_of
+from dtypematrix_server.support.index import Index
+from dtypematrix_server.support.outlines import Outlines
 
 # What another process has stored shows here within this time.
 _FRESH_SECONDS = 0.5
-_VARIES = STATUSES.index("varies")
-_RESULTS_PER_FETCH = 32
-_MOST_CACHED_BYTES = 200_000_000
-_MOST_PLANS = 4096
+# Results that arrived together tend to be asked for together, so they are fetched in blocks of neighbouring ids.
+_RESULTS_PER_BLOCK = 32
+# Counted as JSON. Parsed, they take about eight times as much.
+_MOST_RESULT_BYTES = 25_000_000
 
 
-def _fields(values: dict[str, object]) -> bytes:
-    return to_json(values)[1:-1]
+@dataclass(frozen=True)
+class _Block:
+    results: dict[int, Result]
+    json_bytes: int
 
 
-class _Pieces(NamedTuple):
-    """What an answer takes from its result."""
+@dataclass(frozen=True)
+class _Selection:
+    """The series that bear on the answers in a scope."""
 
-    verdict: bytes
-    details: bytes
-    evidence: bytes
-    probe: bytes
-
-    @classmethod
-    def of(cls, result: Result) -> "_Pieces":
-        meaning = MEANINGS[result.status]
-        return cls(
-            _fields({"status": result.status, "supported": meaning.supported, "action": meaning.action}),
-            _fields({"reason": result.reason, **what_results_say([result])}),
-            _fields({"status": result.status, "reason": result.reason}),
-            _fields({"probe": result.probe}),
-        )
+    scope: Scope
+    asked_about: list[Series]
+    # Those of the other models with the same architecture, which give hints.
+    siblings: dict[str, list[Series]]
 
 
-_ANY_RESULT = Result(op="mul", dtype="bool", mode="forward", probe="-", status="unknown")
+class _Questions:
+    """Understands typed names by one overview's vocabulary, each only once."""
 
+    def __init__(self, overview: Overview) -> None:
+        self.overview = overview
+        self.cell = lru_cache(maxsize=65536)(self._cell)
+        self.selection = lru_cache(maxsize=4096)(self._selection)
 
-@dataclass(eq=False)
-class _Step:
-    """The environments of some device models in one version."""
+    def _cell(self, op: str | None, dtype: str, framework: str | None) -> Question:
+        return understand(self.overview.vocabulary, op=op, dtype=dtype, framework=framework)
 
-    version: Version
-    columns: list[Column]
-
-    def __post_init__(self) -> None:
-        self.text = to_json(str(self.version))
-
-    def status(self, cell: int) -> int:
-        found = 0
-        for column in self.columns:
-            if (status := column.statuses[cell]) and status != found:
-                found = _VARIES if found else status
-        return found
-
-
-def _ladder(columns: Iterable[Column]) -> list[_Step]:
-    by_version: dict[Version, list[Column]] = {}
-    for column in columns:
-        by_version.setdefault(public_version(column.origins[0].version), []).append(column)
-    return [_Step(*each) for each in sorted(by_version.items(), key=lambda each: each[0])]
-
-
-def _model(column: Column) -> str:
-    return column.origins[0].device.model
-
-
-@lru_cache(maxsize=65536)
-def _hint(kind: str, model: str, version: bytes, status: int) -> bytes:
-    hint = Hint.model_validate({"kind": kind, "device": model, "version": version[1:-1], "status": STATUSES[status]})
-    return to_json(hint)
-
-
-class _Plan:
-    """Everything about a scope that does not depend on the cell."""
-
-    def __init__(self, scope: Scope, here: Sequence[Column], siblings: Sequence[Column]) -> None:
-        self.scope, self._here, self._siblings = scope, here, siblings
-        steps = (step for step in _ladder(here) if version_matches(step.version, scope.version))
-        self.steps = sorted(steps, key=lambda step: preference(step.version), reverse=True)
-        self.in_version = lru_cache(maxsize=None)(self._in_version)
-        self.earlier = lru_cache(maxsize=1024)(self._earlier)
-
-    def _earlier(self, step: _Step, models: tuple[str, ...]) -> tuple[bytes, list[_Step]]:
-        ladder = _ladder(column for column in self._here if _model(column) in models)
-        return to_json(models), [each for each in reversed(ladder) if each.version < step.version]
-
-    def _in_version(self, step: _Step) -> tuple[bytes, bytes, list[tuple[str, str, list[_Step]]]]:
-        """The answer's scope as JSON and in its address; and for each hint, the steps that could give it, in order."""
-        hints = []
-        for model in sorted(set(map(_model, self._here))):
-            ladder = [
-                each for each in _ladder(c for c in self._here if _model(c) == model) if each.version != step.version
-            ]
-            position = bisect_left(ladder, step.version, key=lambda each: each.version)
-            hints += [("version", model, ladder[:position][::-1]), ("version", model, ladder[position:])]
-        for model in sorted(set(map(_model, self._siblings))):
-            ladder = _ladder(column for column in self._siblings if _model(column) == model)
-            ladder.sort(key=lambda each: (each.version == step.version, preference(each.version)), reverse=True)
-            hints.append(("device", model, ladder))
-        scope = self.scope
-        fields = {
-            "device": scope.device,
-            "framework": scope.framework,
-            "version": str(step.version),
-            "mode": scope.mode,
-        }
-        address = urlencode({name: value for name, value in vars(scope).items() if value is not None})
-        return _fields({**fields, "case": None}), address.encode(), hints
-
-
-class _Revision:
-    """What holds for one revision of the database."""
-
-    def __init__(self, known: Overview, index: Index) -> None:
-        self.known, self._index = known, index
-        self._plans: dict[tuple[str | None, ...], _Plan] = {}
-        self.noted_ops = None if any(not note.ops for note in known.notes) else {o for n in known.notes for o in n.ops}
-        self.op = _remembering(lambda typed: resolve_op(typed, known.vocabulary.ops), framework_of_op)
-        self.dtype = _remembering(lambda typed: resolve_dtype(typed, known.vocabulary.dtypes), lambda _: None)
-        self._origins: dict[str, tuple[bytes, bytes]] = {}
-
-    def plan(self, *typed: str | None) -> _Plan | None:
-        if (plan := self._plans.get(typed)) is None:
-            known, names = self.known, self.known.vocabulary
-            scope = understand_scope(names, **dict(zip(("framework", "version", "device", "mode"), typed, strict=True)))
-            groups: dict[bool, list[Column]] = {True: [], False: []}
-            is_ready = True
-            for series in known.series_of(scope.framework):
-                origin = series.runs[0].origin
-                if origin.is_on(scope.device) or names.devices.is_arch_of(origin.device.arch, scope.device):
-                    columns = self._index.columns_of(known, series)
-                    is_ready &= columns is not None
-                    groups[origin.is_on(scope.device)] += columns or []
-            if not is_ready or set(map(_model, groups[True])) & set(map(_model, groups[False])):
-                return None
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[typed] = _Plan(scope, groups[True], groups[False])
-        return plan
-
-    def evidence(self, origin: Origin, pieces: _Pieces) -> bytes:
-        if origin.run not in self._origins:
-            fields = evidence_of(Measurement(origin, _ANY_RESULT)).model_dump(exclude={"status", "reason", "probe"})
-            self._origins[origin.run] = _fields({"run": fields.pop("run")}), _fields(fields)
-        run, place = self._origins[origin.run]
-        return b"{%b,%b,%b,%b}" % (run, pieces.evidence, place, pieces.probe)
-
-
-class _Name(NamedTuple):
-    name: str
-    json: bytes
-    in_an_address: bytes
-    framework: str | None
-
-
-def _remembering(resolve: Callable[[str], str], framework: Callable[[str], str | None]) -> Callable[[str], _Name]:
-    @lru_cache(maxsize=8192)
-    def understood(typed: str) -> _Name:
-        name = resolve(typed)
-        return _Name(name, to_json(name), quote_plus(name).encode(), framework(typed))
-
-    return understood
-
-
-def _parameters(query: str) -> dict[str, str]:
-    if "%" in query or "+" in query:
-        return dict(parse_qsl(query, keep_blank_values=True))
-    return dict(pair.partition("=")[::2] for pair in query.split("&"))
+    def _selection(
+        self, framework: str, version: str | None, device: str | None, mode: str | None
+    ) -> _Selection | None:
+        overview = self.overview
+        scope = understand_scope(overview.vocabulary, framework=framework, version=version, device=device, mode=mode)
+        asked_about = overview.series_of(scope.framework, scope.device)
+        asked_models = {series.model for series in asked_about}
+        sibling_models = set()
+        for series in overview.series_of(scope.framework):
+            other = series.runs[0].origin.device
+            if scope.covers_device(other):
+                continue
+            if asked_models.intersection(other.selectors):
+                return None  # A model's name reaches outside the scope, and so would its history. That is rare.
+            if overview.vocabulary.devices.is_arch_of(other.arch, scope.device):
+                sibling_models.add(other.model)
+        siblings = {model: overview.series_of(scope.framework, model) for model in sorted(sibling_models)}
+        return _Selection(scope, asked_about, siblings)
 
 
 class QuickAnswers:
-    def __init__(self, database: Database, catalogue: OverviewCache) -> None:
-        self._database, self._catalogue = database, catalogue
-        self.index = Index(database)
-        self._revision: _Revision | None = None
-        self._checked_at, self._writes_seen = 0.0, -1
-        self._pieces: dict[int, _Pieces] = {}
-        self._cached_bytes = 0
+    """Its caches have no locks, because only the event loop's thread touches them."""
 
-    def _refresh(self) -> _Revision:
-        started, writes = time.monotonic(), self._database.writes
-        with self._database.read() as connection:
-            known = self._catalogue.as_seen_by(connection)
-        revision = self._revision
-        if revision is not None and revision.known.generation != known.generation:
-            self._pieces = {}  # An import has given the ids to other results.
-        if revision is None or revision.known.revision != known.revision:
-            revision = _Revision(known, self.index)
-        if self._revision is None or known.revision >= self._revision.known.revision:
-            self._revision, self._checked_at, self._writes_seen = revision, started, writes
-        return revision
+    def __init__(self, overviews: OverviewCache) -> None:
+        self._overviews = overviews
+        self.index = Index(overviews)
+        self._outlines = Outlines()
+        self._blocks = LRUCache[tuple[Lineage, int], _Block](_MOST_RESULT_BYTES, lambda block: block.json_bytes)
+        self._questions: _Questions | None = None
+        self._checked_at = 0.0
+        self._commits_seen = 0
 
-    def _fetch_pieces(self, result_id: int) -> _Pieces:
-        """Results that arrived together are asked for together, so its neighbours come along."""
-        first = result_id - result_id % _RESULTS_PER_FETCH
-        with self._database.read() as connection:
-            bodies = bodies_of(connection, range(first, first + _RESULTS_PER_FETCH))
-        fetched = {id: _Pieces.of(Result.from_stored(body)) for id, body in bodies.items()}
-        self._cached_bytes += sum(400 + sum(map(len, each)) for each in fetched.values())
-        if self._cached_bytes > _MOST_CACHED_BYTES:
-            self._pieces, self._cached_bytes = {}, 0
-        self._pieces.update(fetched)
-        return fetched[result_id]
+    def _read_overview(self) -> Overview:
+        with self._overviews.read() as (_, overview):
+            return overview
 
-    async def answer(self, query: str, site: bytes) -> bytes | None:
-        """`site` is the server's address as the inside of a JSON string. None leaves the question to the route."""
-        revision = self._revision
-        if (
-            revision is None
-            or self._writes_seen != self._database.writes
-            or time.monotonic() - self._checked_at > _FRESH_SECONDS
-        ):
-            revision = await run_in_threadpool(self._refresh)
-        asked = _parameters(query).get
-        if asked("case"):
+    async def _fresh_questions(self) -> _Questions:
+        questions = self._questions
+        now = time.monotonic()
+        commits = self._overviews.database.commits
+        if questions is not None and commits == self._commits_seen and now - self._checked_at < _FRESH_SECONDS:
+            return questions
+        overview = await run_in_threadpool(self._read_overview)
+        questions = self._questions
+        if questions is None or questions.overview is not overview:
+            questions = _Questions(overview)
+        if now >= self._checked_at:  # Otherwise a check that began later has overtaken this one.
+            self._questions = questions
+            self._checked_at = now
+            self._commits_seen = commits
+        return questions
+
+    def _read_block(self, lineage: Lineage, number: int) -> _Block:
+        first_id = number * _RESULTS_PER_BLOCK
+        with self._overviews.read() as (connection, overview):
+            if overview.lineage is not lineage:
+                return _Block({}, 1)  # The database has been replaced, and these ids mean other results now.
+            bodies = bodies_of(connection, range(first_id, first_id + _RESULTS_PER_BLOCK))
+        results = {result_id: Result.from_stored(body) for result_id, body in bodies.items()}
+        return _Block(results, sum(map(len, bodies.values())))
+
+    async def _result(self, lineage: Lineage, result_id: int) -> Result | None:
+        number = result_id // _RESULTS_PER_BLOCK
+        block = self._blocks.get((lineage, number))
+        if block is None or result_id not in block.results:
+            block = await run_in_threadpool(self._read_block, lineage, number)
+            if block.json_bytes <= _MOST_RESULT_BYTES:
+                self._blocks[lineage, number] = block
+        return block.results.get(result_id)
+
+    async def answer(self, query: str, site: str) -> Answer | None:
+        """None leaves the question to the route."""
+        asked = dict(parse_qsl(query, keep_blank_values=True))
+        if asked.get("case"):
             return None
+        questions = await self._fresh_questions()
         try:
-            op, dtype = revision.op(asked("op") or "cast"), revision.dtype(asked("dtype") or "")
-            plan = revision.plan(
-                (asked("framework") or "").strip() or op.framework, asked("version"), asked("device"), asked("mode")
-            )
+            cell = questions.cell(asked.get("op"), asked.get("dtype", ""), asked.get("framework"))
+            framework = cell.scope.framework
+            selection = questions.selection(framework, asked.get("version"), asked.get("device"), asked.get("mode"))
         except BadName:
             return None
-        if plan is None or (cell := revision.known.cell_ids.get((op.name, dtype.name, plan.scope.mode))) is None:
+        if selection is None:
             return None
-        for step in plan.steps:
-            if chosen := [column for column in step.columns if column.statuses[cell]]:
-                break
-        else:
+        return await self._answer(Question(cell.op, cell.dtype, selection.scope), selection, questions.overview, site)
+
+    async def _answer(self, question: Question, selection: _Selection, overview: Overview, site: str) -> Answer | None:
+        cell_id = overview.cell_ids.get((question.op, question.dtype, question.scope.mode))
+        indexes = self.index.of(selection.asked_about)
+        sibling_indexes = {model: self.index.of(series) for model, series in selection.siblings.items()}
+        if cell_id is None or indexes is None:
             return None
-        result_id, status = chosen[0].result_ids[cell], chosen[0].statuses[cell]
-        origins = [column.origins[column.runs[cell]] for column in chosen]
-        if len(chosen) > 1:
-            if any(column.result_ids[cell] != result_id for column in chosen):
+        outline = self._outlines.outline(question.scope, indexes, cell_id)
+        if not outline.deciders:
+            return None
+
+        devices = overview.vocabulary.devices
+        related = list(outline.fields["related"])
+        for model, of_model in sibling_indexes.items():
+            if of_model is None:
                 return None
-            origins.sort(key=lambda origin: origin.order, reverse=True)
-        pieces = self._pieces.get(result_id) or await run_in_threadpool(self._fetch_pieces, result_id)
+            related += self._outlines.hints_about(model, outline.answering_scope, of_model, cell_id, devices)
+        related += note_hints(question, devices, overview.notes)
 
-        models, earlier = plan.earlier(step, tuple(sorted({origin.device.model for origin in origins})))
-        since = step
-        for each in earlier:
-            if (then := each.status(cell)) == status:
-                since = each
-            elif then:
-                break
-        scope, address, candidates = plan.in_version(step)
-        hints = []
-        for kind, model, steps in candidates:
-            for each in steps:
-                if then := each.status(cell):
-                    hints.append(_hint(kind, model, each.text, then))
-                    break
-        if revision.noted_ops is None or op.name in revision.noted_ops:
-            question = Question(op.name, dtype.name, plan.scope)
-            hints += map(to_json, note_hints(question, revision.known.vocabulary.devices, revision.known.notes))
+        deciding = []
+        for decider in outline.deciders:
+            result_id = indexes[decider.index_number].result_id(cell_id, decider.transition)
+            result = await self._result(overview.lineage, result_id)
+            if result is None:
+                return None
+            deciding.append(Measurement(decider.origin, result))
 
-        evidence = b",".join([revision.evidence(origin, pieces) for origin in origins])
-        return (
-            b'{"op":%b,"dtype":%b,%b,%b,"since":%b,%b,"measured_on":%b,"evidence":[%b],"related":[%b],"command":null,'
-            b'"url":"%b/ui/cell?op=%b&dtype=%b&%b"}'
-        ) % (
-            *(op.json, dtype.json, scope, pieces.verdict, since.text, pieces.details, models, evidence),
-            *(b",".join(hints), site, op.in_an_address, dtype.in_an_address, address),
-        )
+        own_fields = {
+            "op": question.op,
+            "dtype": question.dtype,
+            "reason": combined_reason(deciding),
+            "evidence": [evidence_of(measurement) for measurement in deciding],
+            "related": related,
+            "url": f"{site}/ui/cell?{question.query_string()}",
+            **what_results_say([measurement.result for measurement in deciding]),
+        }
+        return Answer.model_validate(outline.fields | own_fields)

@@ -9,16 +9,22 @@ from dtypematrix.answers import Answer
 from dtypematrix.errors import BadInput
 from dtypematrix.explain import MAX_BYTES as MAX_LOG_BYTES
 from dtypematrix.explain import Explanation, decode, explain, sightings
-from dtypematrix.names.frameworks import resolve_framework, resolve_mode
-from dtypematrix.names.ops import framework_of_op
+from dtypematrix.names.frameworks import resolve_framework
+from dtypematrix.names.modes import resolve_mode
 from dtypematrix.names.spelling import clean
 from dtypematrix.names.versions import resolve_version
 from dtypematrix.questions import understand, understand_scope
 from dtypematrix.snapshot import Document
 from dtypematrix.statuses import AnswerStatus
 from dtypematrix_server.support.matrix import Columns, Matrix, as_csv, build_matrix, narrowed
-from dtypematrix_server.support.service import ask, latest_measurements, resolved
-from dtypematrix_server.support.snapshot import Wanted, snapshot_of
+from dtypematrix_server.support.service import (
+    ask,
+    framework_asked_about,
+    latest_measurements,
+    resolve_dtypes,
+    resolve_ops,
+)
+from dtypematrix_server.support.snapshot import SnapshotFilter, snapshot_of
 from dtypematrix_server.web.bodies import described, read_body
 from dtypematrix_server.web.dependencies import Reading, Site
 from dtypematrix_server.web.etags import tagged
@@ -78,7 +84,7 @@ def matrix_asked_for(
     mode: ModeName = None,
     columns: Annotated[Columns, Query(description="devices or versions gives each cell once for each.")] = "dtypes",
 ) -> Matrix:
-    framework = framework or (framework_of_op(op[0]) if op else None)
+    framework = framework_asked_about(framework, op)
     with read() as (connection, overview):
         scope = understand_scope(overview.vocabulary, framework=framework, version=version, device=device, mode=mode)
         return build_matrix(connection, overview, scope, op or (), dtype or (), columns)
@@ -108,7 +114,9 @@ def get_snapshot(
     framework: Several = None,
     version: Several = None,
     device: Several = None,
-    model: Annotated[list[str] | None, Query(max_length=100, description="Exact models, known or not.")] = None,
+    model: Annotated[
+        list[str] | None, Query(max_length=100, description="Exact models, whether or not the server has them.")
+    ] = None,
     op: OpNames = None,
     dtype: DtypeNames = None,
     mode: Several = None,
@@ -120,12 +128,13 @@ def get_snapshot(
 
     with read() as (connection, overview):
         names = overview.vocabulary
-        wanted = Wanted(
-            each_of(framework, lambda each: resolve_framework(each, names.frameworks)),
-            each_of(version, resolve_version),
-            each_of(device, names.devices.resolve) | each_of(model, clean),
-            *resolved(names, op or (), dtype or ()),
-            each_of(mode, resolve_mode),
+        wanted = SnapshotFilter(
+            frameworks=each_of(framework, lambda each: resolve_framework(each, names.frameworks)),
+            versions=each_of(version, resolve_version),
+            devices=each_of(device, names.devices.resolve) | each_of(model, clean),
+            ops=resolve_ops(names, op),
+            dtypes=resolve_dtypes(names, dtype),
+            modes=each_of(mode, resolve_mode),
         )
         data, etag = snapshot_of(connection, overview, wanted, site)
     return tagged(request, data, etag=etag)

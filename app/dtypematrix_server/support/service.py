@@ -8,40 +8,50 @@ from sqlalchemy import ColumnElement, Connection
 from dtypematrix.answers import Answer, answer_from
 from dtypematrix.measurements import Measurement
 from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.ops import resolve_op
+from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.names.versions import preference, public_version
 from dtypematrix.questions import Question, Scope, Vocabulary
 from dtypematrix_server.storage.overview import Overview
-from dtypematrix_server.storage.tables import cells
-from dtypematrix_server.storage.timeline import CellKey, ResultPointer, Timeline, measurements, timelines
+from dtypematrix_server.storage.timeline import (
+    CellKey,
+    ResultPointer,
+    StoredRun,
+    Timeline,
+    cells_among,
+    measurements,
+    timelines,
+)
+
+# The environments of one version, each as its runs.
+_Environments = list[list[StoredRun]]
 
 
-def resolved(
-    vocabulary: Vocabulary, ops: Sequence[str], dtypes: Sequence[str]
-) -> tuple[frozenset[str], frozenset[str]]:
-    return (
-        frozenset(resolve_op(op, vocabulary.ops) for op in ops if op.strip()),
-        frozenset(resolve_dtype(dtype, vocabulary.dtypes) for dtype in dtypes if dtype.strip()),
-    )
+def framework_asked_about(framework: str | None, ops: Sequence[str] | None) -> str | None:
+    """Return the framework that was named, or else the one that the first op's prefix names."""
+    if ops and not framework:
+        return framework_of_op(ops[0])
+    return framework
 
 
-def only(ops: frozenset[str], dtypes: frozenset[str], *modes: str | None) -> list[ColumnElement[bool]]:
-    """Conditions on the cells. An empty set, or no mode, stands for all."""
-    wanted = {cells.c.op: ops, cells.c.dtype: dtypes, cells.c.mode: set(filter(None, modes))}
-    return [column.in_(names) for column, names in wanted.items() if names]
+def resolve_ops(vocabulary: Vocabulary, typed: Sequence[str] | None) -> frozenset[str]:
+    return frozenset(resolve_op(op, vocabulary.ops) for op in typed or () if op.strip())
 
 
-def timelines_of(
-    connection: Connection, overview: Overview, question: Question, device: str | None
-) -> dict[CellKey, list[Timeline]]:
-    cell = only(frozenset([question.op]), frozenset([question.dtype]), question.scope.mode)
-    return timelines(connection, overview.series_of(question.scope.framework, device), *cell)
+def resolve_dtypes(vocabulary: Vocabulary, typed: Sequence[str] | None) -> frozenset[str]:
+    return frozenset(resolve_dtype(dtype, vocabulary.dtypes) for dtype in typed or () if dtype.strip())
+
+
+def timelines_of(connection: Connection, overview: Overview, question: Question, device: str | None) -> list[Timeline]:
+    """Return the timelines of the question's cell on this device, or on all."""
+    mode = question.scope.mode
+    series = overview.series_of(question.scope.framework, device)
+    found = timelines(connection, series, *cells_among([question.op], [question.dtype], [mode]))
+    return found.get((question.op, question.dtype, mode), [])
 
 
 def latest_measurements(connection: Connection, overview: Overview, question: Question) -> list[Measurement]:
-    """The cell's, in every environment of the framework."""
-    found = measurements(connection, timelines_of(connection, overview, question, None), Timeline.latest)
-    return next(iter(found.values()), [])
+    """Return the cell's latest measurement in every environment of the framework."""
+    return measurements(connection, timelines_of(connection, overview, question, None), Timeline.latest)
 
 
 def ask(connection: Connection, overview: Overview, question: Question, site: str) -> Answer:
@@ -49,33 +59,42 @@ def ask(connection: Connection, overview: Overview, question: Question, site: st
     return answer_from(question, found, overview.vocabulary.devices, overview.notes, site)
 
 
-def candidates_by_cell(
-    connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]]
-) -> dict[CellKey, list[ResultPointer]]:
-    return candidates_among(
-        timelines(connection, overview.series_of(scope.framework, scope.device), *conditions), overview, scope
-    )
+def _by_version_preferred_first(overview: Overview, scope: Scope) -> list[_Environments]:
+    by_version = defaultdict(list)
+    for series in overview.series_of(scope.framework, scope.device):
+        for runs in series.by_environment:
+            origin = runs[0].origin
+            if scope.covers(origin):
+                by_version[public_version(origin.version)].append(runs)
+    return [by_version[version] for version in sorted(by_version, key=preference, reverse=True)]
+
+
+def _candidates(of_cell: list[Timeline], versions: list[_Environments]) -> list[ResultPointer]:
+    """Return the results of the first version that has a known one, or else of the first that has any."""
+    by_series = {timeline.series.id: timeline for timeline in of_cell}
+    only_unknown: list[ResultPointer] = []
+    for environments in versions:
+        found = []
+        for runs in environments:
+            timeline = by_series.get(runs[0].series_id)
+            if timeline and (pointer := timeline.latest_among(runs)):
+                found.append(pointer)
+        if any(pointer.is_known for pointer in found):
+            return found
+        only_unknown = only_unknown or found
+    return only_unknown
 
 
 def candidates_among(
     of_cells: dict[CellKey, list[Timeline]], overview: Overview, scope: Scope
 ) -> dict[CellKey, list[ResultPointer]]:
-    """The part of `measurements.deciding` that can be done before any result is fetched."""
-    by_version = defaultdict(list)
-    for each in overview.series_of(scope.framework, scope.device):
-        for runs in each.by_environment:
-            if runs[0].origin.is_in(scope):
-                by_version[public_version(runs[0].origin.version)].append((each.id, runs))
-    preferred_first = [by_version[version] for version in sorted(by_version, key=preference, reverse=True)]
+    """Narrow each cell down to the version that `deciding` will choose, before any result is fetched."""
+    versions = _by_version_preferred_first(overview, scope)
+    return {key: found for key, of_cell in of_cells.items() if (found := _candidates(of_cell, versions))}
 
-    def candidates(lines: dict[int, Timeline]) -> list[ResultPointer]:
-        unknown: list[ResultPointer] = []
-        for environments in preferred_first:
-            found = [each for id, runs in environments if id in lines and (each := lines[id].latest_among(runs))]
-            if any(each.is_known for each in found):
-                return found
-            unknown = unknown or found
-        return unknown
 
-    chosen = ((key, candidates({each.series.id: each for each in lines})) for key, lines in of_cells.items())
-    return {key: found for key, found in chosen if found}
+def candidates_by_cell(
+    connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]]
+) -> dict[CellKey, list[ResultPointer]]:
+    of_cells = timelines(connection, overview.series_of(scope.framework, scope.device), *conditions)
+    return candidates_among(of_cells, overview, scope)

@@ -9,13 +9,12 @@ from dtypematrix.measurements import Origin
 from dtypematrix.names.versions import public_version, version_matches
 from dtypematrix.snapshot import Names, key_of, render
 from dtypematrix_server.storage.overview import Overview
-from dtypematrix_server.storage.timeline import bodies_of, timelines
-from dtypematrix_server.support.service import only
+from dtypematrix_server.storage.timeline import Series, bodies_of, cells_among, timelines
 from dtypematrix_server.web.etags import etag_of
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SnapshotFilter:
     """An empty set stands for all."""
 
     frameworks: frozenset[str]
@@ -25,24 +24,32 @@ class Wanted:
     dtypes: frozenset[str]
     modes: frozenset[str]
 
-    def has_series_of(self, origin: Origin) -> bool:
-        is_on_a_device = not self.devices or any(map(origin.is_on, self.devices))
-        return is_on_a_device and (not self.frameworks or origin.framework in self.frameworks)
+    def has_series(self, series: Series) -> bool:
+        is_of_a_framework = not self.frameworks or series.framework in self.frameworks
+        is_on_a_device = not self.devices or any(series.runs[0].origin.is_on(device) for device in self.devices)
+        return is_of_a_framework and is_on_a_device
 
     def has_version_of(self, origin: Origin) -> bool:
-        return not self.versions or any(version_matches(public_version(origin.version), v) for v in self.versions)
+        version = public_version(origin.version)
+        return not self.versions or any(version_matches(version, asked) for asked in self.versions)
 
 
-def _build(connection: Connection, overview: Overview, wanted: Wanted, site: str) -> tuple[bytes, str]:
-    series = [each for each in overview.series if wanted.has_series_of(each.runs[0].origin)]
-    origins = {run.origin.run: run.origin for each in series for run in each.runs if wanted.has_version_of(run.origin)}
-    by_run: dict[str, dict[str, int]] = defaultdict(dict)
-    for cell, lines in timelines(connection, series, *only(wanted.ops, wanted.dtypes, *wanted.modes)).items():
-        for line in lines:
-            for found in line.latest(origins):
-                by_run[found.origin.run][key_of(*cell)] = found.result_id
-    bodies = bodies_of(connection, {each for ids in by_run.values() for each in ids.values()})
-    runs = [(origins[run], {key: bodies[each] for key, each in ids.items()}) for run, ids in by_run.items()]
+def _build(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> tuple[bytes, str]:
+    series = [each for each in overview.series if wanted.has_series(each)]
+    every_origin = [run.origin for each in series for run in each.runs]
+    origins = {origin.run: origin for origin in every_origin if wanted.has_version_of(origin)}
+
+    result_ids_by_run: dict[str, dict[str, int]] = defaultdict(dict)
+    conditions = cells_among(wanted.ops, wanted.dtypes, wanted.modes)
+    for cell, of_cell in timelines(connection, series, *conditions).items():
+        for timeline in of_cell:
+            for pointer in timeline.latest(origins):
+                result_ids_by_run[pointer.origin.run][key_of(*cell)] = pointer.result_id
+    bodies = bodies_of(connection, {result_id for ids in result_ids_by_run.values() for result_id in ids.values()})
+    runs = []
+    for run, ids in result_ids_by_run.items():
+        runs.append((origins[run], {key: bodies[result_id] for key, result_id in ids.items()}))
+
     vocabulary = overview.vocabulary
     names = Names(
         ops=sorted(vocabulary.ops),
@@ -54,6 +61,6 @@ def _build(connection: Connection, overview: Overview, wanted: Wanted, site: str
     return data, etag_of(data)
 
 
-def snapshot_of(connection: Connection, overview: Overview, wanted: Wanted, site: str) -> tuple[bytes, str]:
-    """Its bytes and its ETag."""
+def snapshot_of(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> tuple[bytes, str]:
+    """Return its bytes and its ETag."""
     return overview.remember((wanted, site), lambda: _build(connection, overview, wanted, site))

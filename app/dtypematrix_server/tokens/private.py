@@ -1,13 +1,13 @@
 """Private mode, in which reading needs a token too. A browser keeps its token in a cookie, which can only read."""
 
-import time
 from typing import Annotated
 
+from cachetools import TTLCache
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
-from starlette.types import Scope
+from starlette.types import Scope as AsgiScope
 
 from dtypematrix_server.storage.database import Database
 from dtypematrix_server.tokens.service import authenticate
@@ -19,6 +19,8 @@ from dtypematrix_server.web.rendering import COOKIE, is_page, query, render, roo
 _OPEN_PATHS = ("/healthz", "/readyz", "/ui/login", "/ui/logout")
 # A revoked token goes on reading for this long.
 _TRUSTED_SECONDS = 1
+_MOST_TRUSTED = 10_000
+_COOKIE_SECONDS = 30 * 86400
 
 router = APIRouter(include_in_schema=False)
 
@@ -30,27 +32,39 @@ def _is_valid(database: Database, secret: str) -> bool:
         return authenticate(connection, secret) is not None
 
 
+def _sent_token(request: Request) -> str:
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    return request.cookies.get(COOKIE, "")
+
+
 class Gate:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._trusted_until: dict[str, float] = {}
+        self._trusted: TTLCache[str, bool] = TTLCache(_MOST_TRUSTED, _TRUSTED_SECONDS)
 
-    async def refusal(self, scope: Scope, path: str) -> Response | None:
+    async def _admits(self, secret: str) -> bool:
+        if secret in self._trusted:
+            return True
+        is_valid = secret != "" and await run_in_threadpool(_is_valid, self._database, secret)
+        if is_valid:
+            self._trusted[secret] = True
+        return is_valid
+
+    async def rejection(self, asgi: AsgiScope, path: str) -> Response | None:
+        """Return the response that turns the request away, or None if it may pass."""
         if path in _OPEN_PATHS or path.startswith("/ui/static/"):
             return None
-        request = Request(scope)
-        scheme, _, sent = request.headers.get("authorization", "").partition(" ")
-        secret = sent.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
-        if self._trusted_until.get(secret, 0) > time.monotonic():
-            return None
+        request = Request(asgi)
         try:
-            if secret != "" and await run_in_threadpool(_is_valid, self._database, secret):
-                self._trusted_until[secret] = time.monotonic() + _TRUSTED_SECONDS
+            if await self._admits(_sent_token(request)):
                 return None
         except SQLAlchemyError as error:
             return respond(request, error)
         if is_page(request) or path == "/docs":
-            return RedirectResponse(f"{root_of(request)}/ui/login?{query(next=f'{path}?{request.url.query}')}", 303)
+            way_back = query(next=f"{path}?{request.url.query}")
+            return RedirectResponse(f"{root_of(request)}/ui/login?{way_back}", 303)
         return respond(request, Unauthorized("This server is private. Send a token as `Authorization: Bearer`."))
 
 
@@ -66,8 +80,15 @@ def log_in(request: Request, sent: SentToken, database: TheDatabase, next: str =
         return render(request, "login.html", 401, is_wrong=True)
     is_ours = next.partition("?")[0] in ("/", "/docs") or next.startswith("/ui/")
     response = RedirectResponse(root_of(request) + (next if is_ours else "/"), 303)
-    options = {"path": root_of(request) or "/", "max_age": 30 * 86400, "secure": request.url.scheme == "https"}
-    response.set_cookie(COOKIE, secret, httponly=True, samesite="lax", **options)  # type: ignore[arg-type]
+    response.set_cookie(
+        COOKIE,
+        secret,
+        max_age=_COOKIE_SECONDS,
+        path=root_of(request) or "/",
+        secure=request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )
     return response
 
 

@@ -1,6 +1,6 @@
 """Request bodies. FastAPI would read a declared one before checking the token, and without a limit.
 
-List these dependencies after the token's, and they run after it.
+A route lists its body's dependency after its token's, so that the token is checked first.
 """
 
 import json
@@ -18,6 +18,7 @@ from dtypematrix.errors import BadInput
 from dtypematrix_server.web.problems import TooLarge
 
 MAX_SMALL_BYTES = 2**20
+_GZIP_WBITS = 16 + zlib.MAX_WBITS
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -39,11 +40,17 @@ async def read_body(request: Request, limit: int) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("identity", "gzip"):
         raise BadInput("Content-Encoding must be gzip, or absent.")
-    body, received, inflater = bytearray(), 0, zlib.decompressobj(wbits=31) if encoding == "gzip" else None
+    inflater = zlib.decompressobj(wbits=_GZIP_WBITS) if encoding == "gzip" else None
+    body = bytearray()
+    received = 0
     try:
         async for chunk in request.stream():
             received += len(chunk)
-            body += inflater.decompress(chunk, limit + 1 - len(body)) if inflater else chunk
+            if inflater:
+                # One byte past the limit is enough to refuse it.
+                body += inflater.decompress(chunk, max_length=limit + 1 - len(body))
+            else:
+                body += chunk
             if max(len(body), received) > limit:
                 raise too_large
     except ClientDisconnect:
@@ -57,7 +64,9 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 def form_field(name: str, limit: int) -> Callable[[Request], Awaitable[str]]:
     async def parse(request: Request) -> str:
-        return parse_qs((await read_body(request, limit)).decode(errors="replace")).get(name, [""])[0]
+        body = await read_body(request, limit)
+        fields = parse_qs(body.decode(errors="replace"))
+        return fields.get(name, [""])[0]
 
     return parse
 

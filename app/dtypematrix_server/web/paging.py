@@ -29,15 +29,20 @@ class Paging:
         self.limit = limit
 
     def cut(self, items: Sequence[Item], key: Callable[[Item], object]) -> Page[Item]:
-        """The first page of the items that follow the cursor."""
+        """Make a page from items that already start after the cursor."""
         shown = list(items[: self.limit])
-        return Page(items=shown, next=str(key(shown[-1])) if len(items) > self.limit else None)
+        has_more = len(items) > self.limit
+        return Page(items=shown, next=str(key(shown[-1])) if has_more else None)
 
     def page_of(self, items: Iterable[Item], key: Callable[[Item], object]) -> Page[Item]:
-        """A page of a list that is read from its start, and no further than the page needs."""
+        """Read the items from their start, and no further than the page needs."""
         rest = iter(items)
-        if self.cursor is not None and self.cursor not in (str(key(item)) for item in rest):
-            raise bad_cursor()
+        if self.cursor is not None:
+            for item in rest:
+                if str(key(item)) == self.cursor:
+                    break
+            else:
+                raise bad_cursor()
         return self.cut(list(islice(rest, self.limit + 1)), key)
 
 

@@ -6,6 +6,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.statuses import MEANINGS
 
 # Holds the token of a browser that has signed in to a private server.
@@ -31,7 +32,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals |= {"meanings": MEANINGS, "query": query}
+templates.globals |= {"meanings": MEANINGS, "modes": list(MODES), "default_mode": DEFAULT_MODE, "query": query}
 templates.filters["moment"] = lambda time: time.strftime("%Y-%m-%d %H:%M UTC")
 templates.filters["grouped"] = "{:,}".format
 

@@ -1,0 +1,100 @@
+"""The part of an answer that follows from statuses alone.
+
+Which runs decide, since when the status has held and what is known nearby do not depend on the op or on the details
+of its results. So the answer rules run once for all the cells that share their patterns, on stand-in results.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, get_args
+
+from cachetools import LRUCache
+
+from dtypematrix.answers import Hint, answer_from
+from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.names.devices import DeviceNames
+from dtypematrix.questions import Question, Scope
+from dtypematrix.report import Result
+from dtypematrix.statuses import Status
+from dtypematrix_server.support.index import Pattern, SeriesIndex
+
+# An outline takes about 3 KB, and a device's hints 1 KB.
+_MOST_OUTLINES = 30_000
+_MOST_DEVICE_HINTS = 60_000
+
+_STAND_INS = {
+    status: Result(op="mul", dtype="bool", mode="forward", probe="-", status=status) for status in get_args(Status)
+}
+
+# A cell's pattern in each of several series.
+_Patterns = tuple[Pattern | None, ...]
+
+
+class Decider(NamedTuple):
+    """A run that decides the answer, and where to find its result."""
+
+    origin: Origin
+    index_number: int
+    transition: int
+
+
+@dataclass(frozen=True)
+class Outline:
+    # The fields of the stand-ins' answer. Those that depend on the op or on the results are still to be replaced.
+    fields: dict[str, Any]
+    # The question's scope, narrowed to the version that answers.
+    answering_scope: Scope
+    # Latest first. Empty if the scope has no known result.
+    deciders: list[Decider]
+
+
+def _stand_ins(indexes: Sequence[SeriesIndex], patterns: _Patterns) -> tuple[list[Measurement], dict[str, Decider]]:
+    """Return a measurement for each environment, and by report id the way to its real result."""
+    measurements = []
+    sources = {}
+    for number, (index, pattern) in enumerate(zip(indexes, patterns, strict=True)):
+        if pattern is not None:
+            for run, transition in index.latest_runs(pattern):
+                measurements.append(Measurement(run.origin, _STAND_INS[pattern.statuses[transition]]))
+                sources[run.origin.run] = Decider(run.origin, number, transition)
+    return measurements, sources
+
+
+class Outlines:
+    """The caches' keys hold patterns, each of which belongs to one index, so no entry can be used with another."""
+
+    def __init__(self) -> None:
+        self._outlines = LRUCache[object, Outline](_MOST_OUTLINES)
+        self._device_hints = LRUCache[object, list[Hint]](_MOST_DEVICE_HINTS)
+
+    def outline(self, scope: Scope, indexes: Sequence[SeriesIndex], cell_id: int) -> Outline:
+        """`indexes` are those of the scope's devices."""
+        patterns = tuple([index.pattern_of(cell_id) for index in indexes])
+        outline = self._outlines.get((scope, patterns))
+        if outline is None:
+            measurements, sources = _stand_ins(indexes, patterns)
+            answer = answer_from(Question("mul", "bool", scope), measurements)
+            outline = Outline(
+                fields=dict(answer, evidence=[]),
+                answering_scope=replace(scope, version=answer.version),
+                deciders=[sources[evidence.run] for evidence in answer.evidence],
+            )
+            self._outlines[scope, patterns] = outline
+        return outline
+
+    def hints_about(
+        self, model: str, scope: Scope, indexes: Sequence[SeriesIndex], cell_id: int, devices: DeviceNames
+    ) -> list[Hint]:
+        """Return what an answer in this scope says of another model, whose indexes these are.
+
+        Each model is looked at apart, since few cells have the same patterns on all of them at once.
+        """
+        patterns = tuple([index.pattern_of(cell_id) for index in indexes])
+        key = (model, scope, patterns, devices)
+        hints = self._device_hints.get(key)
+        if hints is None:
+            measurements, _ = _stand_ins(indexes, patterns)
+            answer = answer_from(Question("mul", "bool", scope), measurements, devices)
+            hints = [hint for hint in answer.related if hint.kind == "device" and hint.device == model]
+            self._device_hints[key] = hints
+        return hints
