@@ -50,12 +50,8 @@ with server(bundled=True) as env, sync_playwright() as playwright, tempfile.Temp
     page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
     loads = [(milliseconds_to_load(page, static.as_uri()), milliseconds_to_load(page, url)) for _ in range(7)]
     as_a_file, served = map(statistics.median, zip(*loads, strict=True))
-    slowest = max(
-        map(
-            statistics.median,
-            zip(*([page.evaluate(FILTER, list(each)) for each in FILTERS] for _ in range(3)), strict=True),
-        )
-    )
+    rounds = [[page.evaluate(FILTER, list(each)) for each in FILTERS] for _ in range(3)]
+    slowest = max(statistics.median(of_filter) for of_filter in zip(*rounds, strict=True))
 
 print(f"{home.text.count('data-op=')} ops; first render {home.elapsed.total_seconds():.1f} s")
 print(f"static file {as_a_file:.0f} ms, the page {served:.0f} ms")

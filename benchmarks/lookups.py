@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote_plus
@@ -26,7 +26,9 @@ from measuring import DTYPEMATRIX, free_port, verdict, wait_for
 from dtypematrix_server.storage.database import Database
 from dtypematrix_server.storage.store import Upload, store
 
-MILLION, TEN_MILLION = (8, 9), (24, 30)  # Devices and versions.
+# Numbers of devices and of versions.
+MILLION = (8, 9)
+TEN_MILLION = (24, 30)
 SCRIPT = """
 local requests, at = {}, 0
 init = function(args) for path in io.lines(args[1]) do requests[#requests + 1] = wrk.format("GET", path) end end
@@ -68,24 +70,30 @@ def questions(size: tuple[int, int], count: int) -> list[str]:
 
 
 @dataclass
+class Load:
+    rate: float
+    median_microseconds: float
+
+
+@dataclass
 class Subject:
     url: str
     process: psutil.Popen
     paths: Path
 
-    def load(self, connections: int, seconds: int) -> tuple[float, float]:
-        """Requests a second, and the median latency in microseconds."""
+    def load(self, connections: int, seconds: int) -> Load:
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(self.paths.with_name("load.lua"))]
         printed = subprocess.check_output([*command, self.url, "--", str(self.paths)], text=True)
         if "Non-2xx" in printed:
             raise SystemExit(printed)
         rate, median = re.findall(r"(?:Requests/sec: +|median=)([\d.]+)", printed)
-        return float(rate), float(median)
+        return Load(float(rate), float(median))
 
 
 @contextlib.contextmanager
 def serving(command: list[str], paths: list[str], folder: Path, database: Path | None = None) -> Iterator[Subject]:
-    port, quiet = free_port(), subprocess.DEVNULL
+    port = free_port()
+    quiet = subprocess.DEVNULL
     listed = folder / f"{port}.txt"
     listed.write_text("\n".join(paths))
     env = os.environ | {"DTYPEMATRIX_DATABASE_URL": f"sqlite:///{database}", "DTYPEMATRIX_BUNDLED": "false"}
@@ -117,41 +125,72 @@ def scaling(small: Subject, large: Subject) -> Iterator[bool]:
         "/changes, first page": [f"/changes?device={each}&limit=100" for each in devices],
         "the matrix page": [f"/?framework=torch&device={each}&version=2.5.0" for each in devices],
     }.items():
-        (before, bytes_before), (after, bytes_after) = cost_of(small, paths), cost_of(large, paths)
+        before, bytes_before = cost_of(small, paths)
+        after, bytes_after = cost_of(large, paths)
         print(f"{name}: {before:.3f} s for {bytes_before:,.0f} B, then {after:.3f} s for {bytes_after:,.0f} B")
         growth = after / before / (bytes_after / bytes_before)
         yield verdict(f"{name}, growth of time over growth of the answer", growth, at_most=1.25)
 
 
+def ours(folder: Path, database: Path, size: tuple[int, int]) -> contextlib.AbstractContextManager[Subject]:
+    paths = [f"/support?{each}" for each in questions(size, 200_000)]
+    return serving([*DTYPEMATRIX, "serve"], paths, folder, built(database, size))
+
+
+def datasette(folder: Path, database: Path) -> contextlib.AbstractContextManager[Subject]:
+    paths = [f"/plain/results/{id}.json" for id in random.Random(0).sample(range(1, 1_000_000), 200_000)]
+    return serving(["datasette", str(as_one_table(database))], paths, folder)
+
+
+def empty_route(folder: Path, paths: list[str]) -> contextlib.AbstractContextManager[Subject]:
+    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--app-dir", str(Path(__file__).parent)]
+    return serving([*uvicorn, "empty_route:app"], paths, folder)
+
+
+def in_turns(measure: Callable[[Subject], float], *subjects: Subject) -> list[float]:
+    """Return each subject's median. They take turns, so that a busy spell of the machine hits all alike."""
+    rounds = [[measure(subject) for subject in subjects] for _ in range(5)]
+    return [statistics.median(of_subject) for of_subject in zip(*rounds, strict=True)]
+
+
+def rate_of(subject: Subject) -> float:
+    return subject.load(connections=32, seconds=2).rate
+
+
+def latency_of(subject: Subject) -> float:
+    return subject.load(connections=1, seconds=2).median_microseconds
+
+
+def verdicts(folder: Path, data: Path, only_datasette: bool) -> Iterator[bool]:
+    with ours(folder, data / "million.db", MILLION) as small:
+        with datasette(folder, data / "plain.db") as rival:
+            rate, rival_rate = in_turns(rate_of, small, rival)
+        print(f"a second: {rate:.0f}; Datasette {rival_rate:.0f}")
+        yield verdict("times Datasette", rate / rival_rate, at_least=8)
+        if only_datasette:
+            return
+
+        with empty_route(folder, small.paths.read_text().split()) as empty:
+            rate, empty_rate = in_turns(rate_of, small, empty)
+        print(f"a second: {rate:.0f}; an empty route {empty_rate:.0f}")
+        yield verdict("share of the empty route", rate / empty_rate, at_least=0.7)
+
+        with ours(folder, data / "ten-million.db", TEN_MILLION) as large:
+            print(f"a second at ten million: {in_turns(rate_of, large)[0]:.0f}")
+            latency, large_latency = in_turns(latency_of, small, large)
+            print(f"median latency: {latency:.0f} µs; at ten million {large_latency:.0f} µs")
+            yield verdict("median latency at ten million, over that at one", large_latency / latency, at_most=1.5)
+            yield from scaling(small, large)
+            yield verdict("GB of memory after all that", large.process.memory_info().rss / 1e9, at_most=1)
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--keep", type=Path)
-kept = parser.parse_args().keep
-with contextlib.ExitStack() as stack:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    (folder / "load.lua").write_text(SCRIPT)
-    (data := kept or folder).mkdir(exist_ok=True)
-
-    def ours(name: str, size: tuple[int, int]) -> Subject:
-        paths = [f"/support?{each}" for each in questions(size, 200_000)]
-        return stack.enter_context(serving([*DTYPEMATRIX, "serve"], paths, folder, built(data / name, size)))
-
-    small, large = ours("million.db", MILLION), ours("ten-million.db", TEN_MILLION)
-    rows = [f"/plain/results/{id}.json" for id in random.Random(0).sample(range(1, 1_000_000), 200_000)]
-    datasette = stack.enter_context(serving(["datasette", str(as_one_table(data / "plain.db"))], rows, folder))
-    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--app-dir", str(Path(__file__).parent)]
-    empty = stack.enter_context(serving([*uvicorn, "empty_route:app"], small.paths.read_text().split(), folder))
-
-    rounds = [[each.load(32, 3)[0] for each in (small, large, datasette, empty)] for _ in range(3)]
-    rate, large_rate, datasette_rate, empty_rate = map(statistics.median, zip(*rounds, strict=True))
-    print(f"a second: {rate:.0f}; ten million {large_rate:.0f}; Datasette {datasette_rate:.0f}; empty {empty_rate:.0f}")
-    rounds = [[each.load(1, 2)[1] for each in (small, large)] for _ in range(3)]
-    latency, large_latency = map(statistics.median, zip(*rounds, strict=True))
-    print(f"median latency: {latency:.0f} µs; at ten million {large_latency:.0f} µs")
-    met = [
-        verdict("times Datasette", rate / datasette_rate, at_least=3.5),
-        verdict("share of the empty route", rate / empty_rate, at_least=0.7),
-        verdict("median latency at ten million, over that at one", large_latency / latency, at_most=1.5),
-        *scaling(small, large),
-        verdict("GB of memory after all that", large.process.memory_info().rss / 1e9, at_most=1),
-    ]
+parser.add_argument("--only-datasette", action="store_true", help="Measure only the rate beside Datasette's.")
+options = parser.parse_args()
+with tempfile.TemporaryDirectory() as scratch:
+    Path(scratch, "load.lua").write_text(SCRIPT)
+    databases = options.keep or Path(scratch)
+    databases.mkdir(exist_ok=True)
+    met = list(verdicts(Path(scratch), databases, options.only_datasette))
 sys.exit(not all(met))

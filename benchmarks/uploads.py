@@ -59,7 +59,9 @@ with server(bundled=False) as env:
                 ).fetchone()[0]
             )
 
-    empty, results, nightlies = space(), fleet.RESULTS, []
+    empty = space()
+    results = fleet.RESULTS
+    nightlies = []
     upload(text_of(fleet.report(results, 0, "2.0.0", 0)))
     first = space()
     for night in range(1, NIGHTS + 1):
@@ -69,7 +71,8 @@ with server(bundled=False) as env:
     nightly = (space() - first) / NIGHTS
     firsts = [(seconds_for_a_bare_table(body), upload(body)) for body in map(all_new, range(1, 8))]
 
-    waits, bodies = [], [all_new(device) for device in range(8, 11)]
+    waits = []
+    bodies = [all_new(device) for device in range(8, 11)]
     with ThreadPoolExecutor(1) as pool:
         uploading = pool.submit(lambda: list(map(upload, bodies)))
         while not uploading.done():
