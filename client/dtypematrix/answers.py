@@ -248,7 +248,7 @@ def _probe_command(question: Question) -> str:
     return shlex.join([*words, "--upload"])
 
 
-def evidence_of(measurement: Measurement) -> Evidence:
+def _evidence_of(measurement: Measurement) -> Evidence:
     origin, result = measurement.origin, measurement.result
     return Evidence(
         run=origin.run,
@@ -293,8 +293,8 @@ def _merged_traits(results: Sequence[Result]) -> dict[str, str]:
     return merged
 
 
-def what_results_say(results: Sequence[Result]) -> dict[str, Any]:
-    """The fields of an answer that merge its deciding results, in the answer's order. The results come newest first."""
+def _what_results_say(results: Sequence[Result]) -> dict[str, Any]:
+    """The fields of an answer that merge its deciding results, which come newest first."""
     status = agreed(each.status for each in results)
     checks = _checks(results)
     dropped = max((len(each.dropped_cases) for each in results), default=0)
@@ -317,6 +317,37 @@ def note_hints(question: Question, devices: DeviceNames, notes: Iterable[Note]) 
     return [Hint(kind="note", device=note.device, text=note.text, url=note.url) for note in fitting]
 
 
+def _answering_scope(asked: Scope, chosen: Sequence[Measurement]) -> Scope:
+    """The scope that was asked about, narrowed to the version of the deciding measurements."""
+    if conclusive(chosen):
+        return replace(asked, version=str(chosen[0].version))
+    return asked
+
+
+def assemble_answer(
+    question: Question, chosen: Sequence[Measurement], since: str | None, related: list[Hint], site: str
+) -> Answer:
+    """Every answer is made here. Only `since` and `related` depend on more than the deciding measurements."""
+    status = combined_status(chosen)
+    return Answer(
+        op=question.op,
+        dtype=question.dtype,
+        case=question.case,
+        **vars(_answering_scope(question.scope, chosen)),
+        status=status,
+        supported=MEANINGS[status].supported,
+        action=MEANINGS[status].action,
+        reason=combined_reason(chosen),
+        **_what_results_say([each.result for each in chosen]),
+        measured_on=sorted({each.origin.device.model for each in conclusive(chosen)}),
+        evidence=[_evidence_of(each) for each in chosen],
+        related=related,
+        since=since,
+        command=_probe_command(question) if status == "unknown" else None,
+        url=f"{site}/ui/cell?{question.query_string()}",
+    )
+
+
 def answer_from(
     question: Question,
     measurements: Sequence[Measurement],
@@ -328,26 +359,7 @@ def answer_from(
     if question.case is not None:
         measurements = _narrowed_to_case(measurements, question.case)
     chosen = deciding(measurements, question.scope)
-    results = [each.result for each in chosen]
-    status = combined_status(chosen)
     measured = conclusive(measurements)
-    scope = question.scope
-    if conclusive(chosen):
-        scope = replace(scope, version=str(chosen[0].version))
-    return Answer(
-        op=question.op,
-        dtype=question.dtype,
-        case=question.case,
-        **vars(scope),
-        status=status,
-        supported=MEANINGS[status].supported,
-        action=MEANINGS[status].action,
-        reason=combined_reason(chosen),
-        **what_results_say(results),
-        measured_on=sorted({each.origin.device.model for each in conclusive(chosen)}),
-        evidence=[evidence_of(each) for each in chosen],
-        related=_nearby(measured, scope, devices) + note_hints(question, devices, notes),
-        since=_since(chosen, measured),
-        command=_probe_command(question) if status == "unknown" else None,
-        url=f"{site}/ui/cell?{question.query_string()}",
-    )
+    nearby = _nearby(measured, _answering_scope(question.scope, chosen), devices)
+    related = nearby + note_hints(question, devices, notes)
+    return assemble_answer(question, chosen, _since(chosen, measured), related, site)

@@ -6,7 +6,7 @@ of its results. So the answer rules run once for all the cells that share their 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from cachetools import LRUCache
 
@@ -40,8 +40,8 @@ class Decider(NamedTuple):
 
 @dataclass(frozen=True)
 class Outline:
-    # The fields of the stand-ins' answer. Those that depend on the op or on the results are still to be replaced.
-    fields: dict[str, Any]
+    since: str | None
+    version_hints: list[Hint]
     # The question's scope, narrowed to the version that answers.
     answering_scope: Scope
     # Latest first. Empty if the scope has no known result.
@@ -75,7 +75,8 @@ class Outlines:
             measurements, sources = _stand_ins(indexes, patterns)
             answer = answer_from(Question("mul", "bool", scope), measurements)
             outline = Outline(
-                fields=dict(answer, evidence=[]),
+                since=answer.since,
+                version_hints=answer.related,
                 answering_scope=replace(scope, version=answer.version),
                 deciders=[sources[evidence.run] for evidence in answer.evidence],
             )

@@ -1,7 +1,7 @@
 """The usual `/support` question, about a whole cell with a known result, answered from memory.
 
-The answer is an outline that many cells share, filled in with the cell's own results. Any other question goes to the
-route, which is the definition. A property test holds the two to the same bytes.
+Only the search for the deciding results differs from the route's. Both hand those to `assemble_answer`, and a
+property test holds the two to the same bytes. Any other question is left to the route.
 """
 
 import time
@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl
 from cachetools import LRUCache
 from starlette.concurrency import run_in_threadpool
 
-from dtypematrix.answers import Answer, evidence_of, note_hints, what_results_say
+from dtypematrix.answers import Answer, assemble_answer, note_hints
 from dtypematrix.errors import BadName
-from dtypematrix.measurements import Measurement, combined_reason
+from dtypematrix.measurements import Measurement
 from dtypematrix.questions import Question, Scope, understand, understand_scope
 from dtypematrix.report import Result
 from dtypematrix_server.storage.overview import Lineage, Overview, OverviewCache
@@ -154,7 +154,7 @@ class QuickAnswers:
             return None
 
         devices = overview.vocabulary.devices
-        related = list(outline.fields["related"])
+        related = list(outline.version_hints)
         for model, of_model in sibling_indexes.items():
             if of_model is None:
                 return None
@@ -168,14 +168,4 @@ class QuickAnswers:
             if result is None:
                 return None
             deciding.append(Measurement(decider.origin, result))
-
-        own_fields = {
-            "op": question.op,
-            "dtype": question.dtype,
-            "reason": combined_reason(deciding),
-            "evidence": [evidence_of(measurement) for measurement in deciding],
-            "related": related,
-            "url": f"{site}/ui/cell?{question.query_string()}",
-            **what_results_say([measurement.result for measurement in deciding]),
-        }
-        return Answer.model_validate(outline.fields | own_fields)
+        return assemble_answer(question, deciding, outline.since, related, site)
