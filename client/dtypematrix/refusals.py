@@ -22,15 +22,23 @@ NO_KERNEL = any_of(
     NO_SUCH_DTYPE.pattern,
     r"not implemented for '|Could not run 'aten::|Low precision dtypes not supported|Promotion for",
     r"not currently implemented for the (MPS|XPU) device",
-    r"_scaled_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
+    r"`fused=True` requires all the params to be",
+    r"_(scaled|grouped)_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
     r"Jiterator is only supported on|of floating point (and complex )?dtype can require gradients",
     r"Expected a floating point or complex tensor|requires a complex-valued input",
     r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED|does not differentiate this dtype",
     r"translation rule for primitive .* not found",
     r"\(NotFound\) The kernel.* is not registered",
 )
+# The function is still there, only to say that it is gone.
+REMOVED = any_of(r"This function was deprecated since version [\d.]+ and is now removed")
 # What a probe takes for a refusal. It spells the op's name right, so a missing attribute is a missing op.
-NO_KERNEL_OR_OP = any_of(NO_KERNEL.pattern, rf"module '({'|'.join(FRAMEWORKS)})[\w.]*' has no attribute")
+NO_KERNEL_OR_OP = any_of(
+    NO_KERNEL.pattern,
+    rf"module '({'|'.join(FRAMEWORKS)})[\w.]*' has no attribute",
+    r"__init__\(\) got an unexpected keyword argument '(fused|foreach)'",
+    REMOVED.pattern,
+)
 # What is taken for a refusal in a pasted log, where lines get wrapped and cut short.
 REFUSAL_IN_A_LOG = any_of(NO_KERNEL.pattern, r"not implemented for|The kernel with key")
 # Every refusal in a log has one of these fragments, and a search for them is far quicker.

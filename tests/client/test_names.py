@@ -50,6 +50,23 @@ MORE = {
         "GeluCUDAKernelImpl": "gelu",
         "sum()": "sum",
         "matmull": "?matmul",
+        "torch.optim.AdamW": "optim.adamw",
+        "AdamW": "optim.adamw",
+        "optim.Adam.step()": "optim.adam",
+        "torch.optim.SGD(model.parameters(), lr=0.1, fused=True)": "optim.sgd.fused",
+        "optim.SGD(fused=False, foreach=True)": "optim.sgd.foreach",
+        "aten::_fused_adamw_": "optim.adamw.fused",
+        "fused Adam": "optim.adam.fused",
+        "RMSprop(fused=True)": "?optim.rmsprop",
+        "nn.LSTM": "lstm",
+        "torch.nn.GRU": "gru",
+        "x[i] = v": "__setitem__",
+        "out[mask == 0, :]=0": "__setitem__",
+        "x[i] == v": "?",
+        "Tensor.__setitem__": "__setitem__",
+        "torch._int_mm": "int_mm",
+        "F.grouped_mm": "grouped_mm",
+        "torch._scaled_grouped_mm": "scaled_grouped_mm",
     },
     "device": {
         "cuda:0": "cuda",
@@ -82,6 +99,11 @@ def test_every_canonical_name_means_itself():
     assert [resolve_op(op.upper()) for op in CORE_OPS] == list(CORE_OPS)
     assert [resolve_dtype(dtype.upper()) for dtype in DTYPES] == list(DTYPES)
     assert [RESOLVERS["device"](each.model.upper()) for each in LISTED] == [each.model for each in LISTED]
+
+
+def test_a_reported_op_keeps_a_name_that_is_also_a_records_nickname():
+    assert resolve_op("FusedAdam", ["fused_adam"]) == "fused_adam"
+    assert resolve_op("torch.optim.Adam(fused=True)", ["fused_adam"]) == "optim.adam.fused"
 
 
 DEVICES = [tuple(row.values()) for row in rows("devices.csv")] + [

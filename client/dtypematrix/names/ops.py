@@ -70,8 +70,24 @@ OP_FAMILIES: dict[str, dict[str, str]] = {
 }
 CORE_OPS = {op: family for family, members in OP_FAMILIES.items() for op in members}
 
+_FUSED_OPTIMISERS = ("sgd", "adam", "adamw", "adagrad")
+_OTHER_OPTIMISERS = ("rmsprop", "adamax")
+# The ops outside the core suite that have a record, and their other names.
+FULL_SUITE_RECORDS: dict[str, str] = {
+    "__setitem__": "setitem",
+    "grouped_mm": "_grouped_mm",
+    "scaled_grouped_mm": "_scaled_grouped_mm",
+    "int_mm": "_int_mm",
+    "lstm": "mkldnn_rnn_layer",
+    "gru": "",
+    **{f"optim.{name}": name for name in (*_FUSED_OPTIMISERS, *_OTHER_OPTIMISERS)},
+    **{f"optim.{name}.foreach": f"{name}.foreach" for name in (*_FUSED_OPTIMISERS, *_OTHER_OPTIMISERS)},
+    **{f"optim.{name}.fused": f"{name}.fused fused_{name} _fused_{name} _fused_{name}_" for name in _FUSED_OPTIMISERS},
+}
+
 _POSITIONS = {op: position for position, op in enumerate(CORE_OPS)}
 _SPELLINGS = spelling_table({k: v for members in OP_FAMILIES.values() for k, v in members.items()})
+_FULL_SUITE_SPELLINGS = spelling_table(FULL_SUITE_RECORDS)
 # Where a library uses one of PyTorch's names for something else.
 _NUMPY_MEANINGS = {"equal": "eq", "take": "index_select", "linalg.norm": "norm", "amax": "max", "amin": "min"}
 _LAX_MEANINGS = {"max": "maximum", "min": "minimum", "rem": "fmod", "select": "where", "conv": "conv2d"}
@@ -80,6 +96,10 @@ _OVERLOAD = re.compile(r"\.(default|self|dim|dim_intlist|out|dtype|(tensor|scala
 _BACKEND_SUFFIXES = "|".join(each.kernel_suffix for each in BACKENDS.values() if each.kernel_suffix)
 _KERNEL_SUFFIX = re.compile(rf"(_?({_BACKEND_SUFFIXES}|kernel|impl|stub)|_(out|vml|reduced_float))_?$")
 _MOST_STEMS = 12
+# What people write in code, where an op has no function to name: x[i] = v, and optim.AdamW(model, fused=True).
+_ASSIGNMENT = re.compile(r"[\w.]*\[.*\] ?=([^=].*)?")
+_OPTIMISER_CALL = re.compile(r"(?P<optimiser>[\w.]+?)(\((?P<arguments>.*)\))?(\.step)?")
+_OPTIMISER_FORM = re.compile(r"\b(fused|foreach) ?= ?true\b")
 
 
 def _bare(text: str) -> tuple[str | None, str]:
@@ -111,6 +131,15 @@ def _builtin(library: str | None, name: str) -> str | None:
         if not suffixes:
             return None
     return _SPELLINGS[fold(name)]
+
+
+def _full_suite_record(name: str) -> str | None:
+    if _ASSIGNMENT.fullmatch(name):
+        return "__setitem__"
+    if call := _OPTIMISER_CALL.fullmatch(name):
+        form = _OPTIMISER_FORM.search(call["arguments"] or "")
+        name = f"{call['optimiser']}.{form[1]}" if form else call["optimiser"]
+    return _FULL_SUITE_SPELLINGS.get(fold(name))
 
 
 def core_op(text: str) -> str | None:
@@ -147,7 +176,13 @@ def resolve_op(text: str, reported: Collection[str] = ()) -> str:
     if text in CORE_OPS:
         return text
     library, name = _bare(text)
-    return _builtin(library, name) or among("op", text, name, reported, _SPELLINGS)
+    if core := _builtin(library, name):
+        return core
+    record = _full_suite_record(name)
+    # A report may have an op of its own under one of a record's other names, and then that op is meant.
+    if record and (record == name or fold(name) not in map(fold, reported)):
+        return record
+    return among("op", text, name, reported, _FULL_SUITE_SPELLINGS | _SPELLINGS)
 
 
 def framework_of_op(text: str) -> str | None:
