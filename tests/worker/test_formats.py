@@ -1,6 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from gfloat import round_ndarray
 
 from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.ops import CORE_OPS
@@ -34,6 +35,14 @@ def test_rounding_agrees_with_ml_dtypes_at_and_around_every_tie(fmt):
     ties = (fmt.finite_values[1:] + fmt.finite_values[:-1]) / 2
     values = np.concatenate([ties, ties * (1 + 2**-40), ties * (1 - 2**-40)])
     np.testing.assert_array_equal(fmt.round(values), values.astype(getattr(ml_dtypes, fmt.name)).astype(np.float64))
+
+
+@pytest.mark.parametrize("fmt", [each for each in NARROW if each.kind == "float" and each.has_zero], ids=str)
+def test_rounding_agrees_with_gfloat_over_the_whole_range(fmt):
+    magnitudes = np.geomspace(fmt.smallest / 8, fmt.max, 5000)
+    values = np.concatenate([magnitudes, -magnitudes])
+    assert fmt.round(values).tobytes() == round_ndarray(fmt.info, values).tobytes()
+    assert fmt.round([2 * fmt.max, -1e308, np.inf]).tolist() == [np.inf, -np.inf, np.inf]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from gfloat import FormatInfo, decode_ndarray, encode_ndarray, round_ndarray
+from gfloat import FormatInfo, decode_ndarray
 from numpy.typing import ArrayLike, NDArray
 
-from dtypematrix.layouts import FLOAT_LAYOUTS, float_layout
+from dtypematrix.layouts import FLOAT_LAYOUTS
+from dtypematrix_worker.runner.checks.ranges import NumberRange
 
 Array = NDArray[Any]
 
@@ -106,6 +107,25 @@ class Format:
         return not self.is_integral and self._layout.num_nans > 0
 
     @cached_property
+    def numbers(self) -> NumberRange:
+        """The format as the checks that are shared with the catalogue know it."""
+        if self.is_integral:
+            return NumberRange(self.kind, self.bits, self.min, self.max)
+        return NumberRange(
+            self.kind,
+            self.part.bits,
+            self.min,
+            self.max,
+            eps=self.eps,
+            smallest=self.smallest,
+            smallest_normal=self.smallest_normal,
+            has_nan=self.has_nan,
+            has_inf=self.has_inf,
+            has_zero=self.has_zero,
+            has_negative_zero=self.has_negative_zero,
+        )
+
+    @cached_property
     def every_value(self) -> Array:
         """The value of each bit pattern, in order, for a format of 16 bits or fewer."""
         codes = np.arange(2**self.bits)
@@ -129,10 +149,22 @@ class Format:
         return "u2" if self.bits == 16 else "u1"
 
     @cached_property
-    def _without_a_maximum(self) -> FormatInfo:
-        info = self._layout
-        bits = self.magnitude_bits + 2  # A sign, and one more exponent bit.
-        return float_layout(self.name, bits, info.precision, info.bias, subnormals=info.has_subnormals)
+    def _codes(self) -> Array:
+        """A narrow float's code for each value, looked up by that value's bits in bfloat16."""
+        codes = np.full(2**16, self._layout.code_of_nan if self.has_nan else 0, self._storage)
+        codes[_as_bfloat16(np.array([-0.0]))] = 0
+        is_a_number = ~np.isnan(self.every_value)
+        codes[_as_bfloat16(self.every_value[is_a_number])] = np.flatnonzero(is_a_number)
+        return codes
+
+    def _nearest_float(self, values: Array) -> Array:
+        """As gfloat's `round_ndarray`, which is too slow for the sizes here."""
+        # Below the smallest normal value, the spacing stays the same.
+        _, exponent = np.frexp(np.maximum(np.abs(values), self.smallest_normal))
+        spacing = np.ldexp(self.eps / 2, exponent)
+        rounded = np.rint(values / spacing) * spacing
+        rounded = np.where(np.abs(rounded) > self.max, rounded * np.inf, rounded)
+        return np.asarray(rounded if self.has_negative_zero else rounded + 0.0)
 
     def round(self, values: ArrayLike) -> Array:
         """Integers wrap. Floats go to the nearest, ties to even, and overflow to inf even without one."""
@@ -146,11 +178,7 @@ class Format:
                 return given.astype(self._native).astype(self.wide)
             if self.kind == "int":
                 return np.asarray((given.astype(np.int64) - int(self.min)) % 2**self.bits + int(self.min))
-            # Far beyond the maximum there is nothing to round, and gfloat's scaling could overflow.
-            flat = np.clip(given.astype(np.float64).reshape(-1), -4 * self.max, 4 * self.max)
-            rounded = round_ndarray(self._without_a_maximum, flat)
-            rounded = np.where(np.abs(rounded) > self.max, np.copysign(np.inf, rounded), rounded)
-            return np.asarray(rounded if self.has_negative_zero else rounded + 0.0).reshape(given.shape)
+            return self._nearest_float(given.astype(np.float64, copy=False))
 
     def encode(self, values: Array) -> bytes:
         """The bytes of values that the format holds exactly."""
@@ -159,7 +187,7 @@ class Format:
             return self.part.encode(flat.view(np.float64))
         if self._native is not None:
             return flat.astype(self._native).tobytes()
-        codes = flat % 2**self.bits if self.is_integral else encode_ndarray(self._layout, flat)
+        codes = flat % 2**self.bits if self.is_integral else self._codes[_as_bfloat16(flat)]
         if self.packed:
             codes = codes * 0x11  # The same code in both halves of the byte.
         return np.asarray(codes).astype(self._storage).tobytes()
@@ -178,6 +206,12 @@ class Format:
             return values
         halves_agree = (codes >> 4) == (codes & 0xF)
         return np.where(halves_agree, values, np.nan)
+
+
+def _as_bfloat16(values: Array) -> Array:
+    """The bits of values that bfloat16 holds, as it does all of a narrower float's."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(values.astype(np.float32).view(np.uint32) >> 16)
 
 
 def _from_parts(real: Array, imag: Array) -> Array:
