@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dtypematrix.measurements import Measurement, conclusive
+from dtypematrix.measurements import Measurement, Origin, conclusive
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import CaseResult, Result
 from dtypematrix.statuses import WORKING, Status
 from dtypematrix.tolerance import TolerantStatus
+from dtypematrix.wording import sentences
 
 # `cases_differ` appears only in a diff: the statuses differ, though no case that both sides have does.
 Kind = Literal["regression", "fix", "behaviour", "flaky", "probe_changed", "cases_differ"]
@@ -51,6 +52,7 @@ class Change(BaseModel):
     reason: str | None = Field(description="What goes wrong on the worse side.")
     driver_only: bool = Field(description="Nothing but the driver differs between the two sides.")
     serious: bool = Field(False, description="The change is that a serious caveat came or went.")
+    build_changes: list[str] = Field([], description="How the variant changed with the version. It may be the cause.")
 
     @property
     def id(self) -> str:
@@ -66,6 +68,8 @@ class _Difference(NamedTuple):
 
 
 def _falls(before: Status, after: Status) -> bool:
+    if "unknown" in (before, after):
+        return False
     return _BEST_FIRST.index(after) > _BEST_FIRST.index(before)
 
 
@@ -73,8 +77,16 @@ def _judged_cases(result: Result) -> dict[str, CaseResult]:
     return {case.name: case for case in result.cases if case.status != "unknown"}
 
 
+def _ordinary_cases(result: Result, *statuses: Status) -> set[str]:
+    return {case.name for case in result.cases if case.kind == "ordinary" and case.status in statuses}
+
+
+def _lists_edge_cases(result: Result) -> bool:
+    return any(case.kind == "edge" for case in result.cases)
+
+
 def _case_fell(before: CaseResult, after: CaseResult) -> bool:
-    if after.kind != "ordinary" or after.status == "unknown":
+    if after.kind != "ordinary":
         return False
     # An edge case that has become ordinary may well be refused, but it may not be wrong.
     is_comparable = before.kind == "ordinary" or after.status in _FAULTS
@@ -96,24 +108,28 @@ def _worsened(before: Result, after: Result) -> _Difference | None:
 
 def _removed(before: Result, after: Result) -> _Difference | None:
     """Something worked, and now nothing runs. A version that removes an op also changes or drops its cases."""
-    had_a_working_case = any(case.kind == "ordinary" and case.status in WORKING for case in before.cases)
-    if after.status == "unsupported" and (before.status in WORKING or had_a_working_case):
-        return _Difference("regression", reason=after.reason)
-    return None
+    something_worked = before.status in WORKING or _ordinary_cases(before, *WORKING)
+    if after.status != "unsupported" or not something_worked:
+        return None
+    refused = _ordinary_cases(after, "unsupported")
+    if refused and refused <= _ordinary_cases(before, "unsupported"):
+        return None  # Nothing more is refused. The cases that worked are no longer tried.
+    return _Difference("regression", reason=after.reason)
 
 
 def _added_caveats(before: Result, after: Result) -> list[CaseResult]:
     """The caveats that `before` was tried for and did not have, or had as minor ones that are now serious."""
     had = {caveat.name: caveat for caveat in before.caveats}
     tried = _judged_cases(before)
-    # A harness that lists no edge cases can only be taken at its word.
-    lists_edge_cases = any(case.kind == "edge" for case in before.cases)
+    listed = {case.name for case in after.cases}
     added = []
     for caveat in after.caveats:
         if caveat.name in had:
             is_added = had[caveat.name].severity == "minor" and caveat.severity == "serious"
+        elif caveat.name in listed or _lists_edge_cases(before):
+            is_added = caveat.name in tried
         else:
-            is_added = caveat.name in tried or not lists_edge_cases
+            is_added = True  # A harness that does not list what it tried can only be taken at its word.
         if is_added:
             added.append(caveat)
     return added
@@ -169,6 +185,58 @@ def _difference(before: Result, after: Result) -> _Difference | None:
     )
 
 
+def _with_wrong_values_unjudged(result: Result) -> Result:
+    """What is left of a result if its reference is not believed: refusals, crashes and traits."""
+
+    def unjudged(status: Status) -> Status:
+        return "unknown" if status == "incorrect" else status
+
+    remainder = {
+        "status": unjudged(result.status),
+        "cases": [case.model_copy(update={"status": unjudged(case.status)}) for case in result.cases],
+        "caveats": [caveat for caveat in result.caveats if caveat.status != "incorrect"],
+    }
+    return result.model_copy(update=remainder)
+
+
+def _blamed_on_the_probe(before: Result, after: Result) -> _Difference | None:
+    found = _difference(before, after)
+    if found:
+        return found._replace(kind="probe_changed", minor=False, serious=False)
+    if before.status != after.status:
+        return _Difference("probe_changed")
+    return None
+
+
+def _fair_difference(before: Result, after: Result) -> _Difference | None:
+    """A framework is blamed only for what was checked in the same way on both sides."""
+    if before.probe != after.probe:
+        return _blamed_on_the_probe(before, after)
+    # A result in which nothing ran has no reference.
+    if before.reference == after.reference or None in (before.reference, after.reference):
+        return _difference(before, after)
+    if found := _difference(_with_wrong_values_unjudged(before), _with_wrong_values_unjudged(after)):
+        return found
+    if found := _blamed_on_the_probe(before, after):
+        remark = f"The reference changed from '{before.reference}' to '{after.reference}'."
+        return found._replace(reason=sentences(found.reason, remark))
+    return None
+
+
+def _build_changes(before: Origin, after: Origin) -> list[str]:
+    """How the variant differs between two versions of a framework on one device."""
+    is_an_upgrade = before.framework == after.framework and before.version != after.version
+    if not is_an_upgrade or before.device != after.device:
+        return []
+    changes = []
+    for name in sorted({*before.variant, *after.variant}):
+        old = before.variant.get(name, "none")
+        new = after.variant.get(name, "none")
+        if old != new:
+            changes.append(f"{name}: {old} became {new}")
+    return changes
+
+
 def _side(measurement: Measurement) -> Side:
     origin = measurement.origin
     return Side(
@@ -193,18 +261,15 @@ def compare(before: Measurement, after: Measurement, *, in_history: bool = True)
     new = after.result
     if old is new:
         return None
-    found = _difference(old, new)
-    is_same_place = before.origin.environment == after.origin.environment
-    is_same_driver = before.origin.driver == after.origin.driver
-    if old.probe != new.probe and (found or old.status != new.status):
-        found = found or _Difference("probe_changed")
-        found = found._replace(kind="probe_changed", minor=False, serious=False)
-    elif found and in_history and is_same_place and is_same_driver:
-        found = found._replace(kind="flaky")
-    elif not found and not in_history and old.status != new.status:
+    found = _fair_difference(old, new)
+    if found is None and not in_history and old.status != new.status:
         found = _Difference("cases_differ", reason=new.reason or old.reason)
     if found is None:
         return None
+    is_same_place = before.origin.environment == after.origin.environment
+    is_same_driver = before.origin.driver == after.origin.driver
+    if in_history and is_same_place and is_same_driver and found.kind != "probe_changed":
+        found = found._replace(kind="flaky")
     return Change(
         **found._asdict(),
         op=new.op,
@@ -215,6 +280,7 @@ def compare(before: Measurement, after: Measurement, *, in_history: bool = True)
         before=_side(before),
         after=_side(after),
         driver_only=is_same_place and not is_same_driver,
+        build_changes=_build_changes(before.origin, after.origin),
     )
 
 

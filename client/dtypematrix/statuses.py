@@ -9,7 +9,7 @@ Action = Literal["run", "skip", "xfail"]
 Severity = Literal["serious", "minor"]
 
 # The statuses under which nothing was wrong, and at least one ordinary case was right.
-WORKING = ("supported", "fallback", "partial")
+WORKING: tuple[Status, ...] = ("supported", "fallback", "partial")
 
 
 @dataclass(frozen=True)

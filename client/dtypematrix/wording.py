@@ -6,6 +6,13 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def sentences(*parts: str | None) -> str:
+    """The parts that are given, with a full stop between one and the next."""
+    given = [part for part in parts if part]
+    ended = [part if part.endswith(".") else f"{part}." for part in given[:-1]]
+    return " ".join(ended + given[-1:])
+
+
 def with_serious_caveats(text: str, count: int) -> str:
     """A status, or a phrase about one, followed by its number of serious caveats if it has any."""
     if count:

@@ -42,9 +42,19 @@ SERIOUS = [CAVEAT[0] | {"severity": "serious"}]
         (result("unsupported"), result(cases=cases(a="supported"), caveats=CAVEAT), [("fix", False)]),
         (result(cases=cases("edge", nan="supported")), result(cases=CAVEAT, caveats=CAVEAT), [("regression", True)]),
         (result(cases=cases("edge", other="supported")), result(cases=CAVEAT, caveats=CAVEAT), []),
+        (result(cases=cases(a="supported")), result(cases=cases(a="supported") + CAVEAT, caveats=CAVEAT), []),
+        (result(cases=cases(a="supported") + CAVEAT, caveats=CAVEAT), result(cases=cases(a="supported")), []),
+        (result(cases=cases("edge", nan="unknown")), result(cases=SERIOUS, caveats=SERIOUS), []),
+        # The only case that worked is no longer tried.
+        (
+            result("partial", cases=cases(a="supported", b="unsupported")),
+            result("unsupported", cases=cases(b="unsupported")),
+            [],
+        ),
         (result(caveats=CAVEAT), result(), [("fix", True)]),
         (result(traits={"overflow": "nan"}), result(traits={"overflow": "saturate"}), [("behaviour", False)]),
         (result(), result("crash", probe="2"), [("probe_changed", False)]),
+        (result(), result(caveats=SERIOUS, probe="2"), [("probe_changed", False)]),
         (result(), result(probe="2"), []),
     ],
 )
@@ -81,12 +91,55 @@ def test_a_serious_caveat_that_comes_or_goes_is_not_minor(before, after, expecte
 
 
 @pytest.mark.parametrize("status", ["supported", "partial", "incorrect"])
-@pytest.mark.parametrize("cases_after", [[], cases(other="unsupported"), cases(b="unsupported")])
+@pytest.mark.parametrize("cases_after", [[], cases(other="unsupported"), cases(a="unsupported", b="unsupported")])
 def test_a_removed_op_is_a_regression_whatever_its_cases_are_called(status, cases_after):
     before = result(status, cases=cases(a="supported", b="unsupported"))
     after = result("unsupported", reason="removed", cases=cases_after)
     (change,) = changes(report(before, version="2.8.0"), report(after, version="2.14.1"))
     assert (change.kind, change.minor, change.reason) == ("regression", False, "removed")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kinds"),
+    [
+        (result(), result(), []),
+        (result(), result("incorrect"), ["probe_changed"]),
+        (result("incorrect"), result(), ["probe_changed"]),
+        (result(cases=cases(a="supported")), result("incorrect", cases=cases(a="incorrect")), ["probe_changed"]),
+        (result(cases=cases("edge", nan="supported")), result(cases=SERIOUS, caveats=SERIOUS), ["probe_changed"]),
+        (result(cases=cases(a="supported")), result("partial", cases=cases(a="unsupported")), ["regression"]),
+        (result(), result(caveats=cases("edge", nan="crash")), ["regression"]),
+        (
+            result(cases=cases(a="supported", b="supported")),
+            result("incorrect", cases=cases(a="incorrect", b="unsupported")),
+            ["regression"],
+        ),
+    ],
+)
+def test_under_another_reference_a_version_answers_for_refusals_and_crashes_but_not_for_values(before, after, kinds):
+    older = report(before | {"reference": "torch in float64 on the CPU"}, version="2.8.0")
+    newer = report(after | {"reference": "NumPy"}, version="2.10.0")
+    found = changes(older, newer)
+    assert [each.kind for each in found] == kinds
+    if kinds == ["probe_changed"]:
+        assert found[0].reason == "The reference changed from 'torch in float64 on the CPU' to 'NumPy'."
+
+
+def test_diff_says_when_the_build_changed_with_the_version(tmp_path):
+    older = report(result(), version="2.1.2", variant={"blas": "open", "toolkit": "1"})
+    newer = report(result("incorrect", reason="1 ulp"), version="2.4.1", variant={"blas": "mkl", "toolkit": "1"})
+    (tmp_path / "base.json").write_text(json.dumps(older))
+    (tmp_path / "head.json").write_text(json.dumps(newer))
+    row = run("diff", tmp_path / "base.json", tmp_path / "head.json").stdout.splitlines()[1]
+    assert row.startswith("regression (builds differ)")
+    assert row.rstrip().endswith("1 ulp. The build may be the cause (blas: open became mkl).")
+
+
+@pytest.mark.parametrize(("qr", "exit_code"), [([result("unsupported", op="qr")], 1), ([], 0)])
+def test_diff_fails_for_an_op_that_a_version_lacks_but_not_for_one_that_it_no_longer_probes(lite, qr, exit_code):
+    lite.store(report(result(), result(op="qr", cases=cases(a="supported")), version="2.8.0"))
+    lite.store(report(result(), *qr, version="2.14.1"))
+    assert run("diff", "torch@2.8/cpu", "torch@2.14/cpu", env=lite.env).returncode == exit_code
 
 
 def test_ignoring_minor_caveats_does_not_let_a_serious_one_through(tmp_path):

@@ -18,7 +18,7 @@ from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.tolerance import TolerantReport
-from dtypematrix.wording import with_serious_caveats
+from dtypematrix.wording import sentences, with_serious_caveats
 
 _HEADINGS = ("change", "op", "dtype", "mode", "base", "head", "reason")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#@$!]|(?<!\w)_|_(?!\w)|__|://")
@@ -52,12 +52,20 @@ def _label(change: Change) -> str:
         label += " (minor)"
     if change.driver_only:
         label += " (driver only)"
+    if change.build_changes:
+        label += " (builds differ)"
     return label
 
 
 def _status(side: Side) -> Text:
     style = SERIOUS_STYLE if side.serious_caveats else STYLES[side.status]
     return plain(with_serious_caveats(side.status, side.serious_caveats), style)
+
+
+def _reason(change: Change) -> str:
+    if change.build_changes:
+        return sentences(change.reason, f"The build may be the cause ({'; '.join(change.build_changes)}).")
+    return change.reason or ""
 
 
 def _row(change: Change) -> list[Text]:
@@ -68,7 +76,7 @@ def _row(change: Change) -> list[Text]:
         plain(change.mode),
         _status(change.before),
         _status(change.after),
-        plain(change.reason or ""),
+        plain(_reason(change)),
     ]
 
 
