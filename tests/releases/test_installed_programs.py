@@ -11,11 +11,12 @@ import pytest
 
 from dtypematrix.names.backends import BACKENDS
 from dtypematrix.names.devices import LISTED
+from dtypematrix.names.modes import MODES
 from support import H100, H200, ROOT, eventually, missing, report, result
 
 RELEASE_1 = "be99df7"
 # Today's models take any text in these fields, so the schema does not tell what the server may send in them.
-WORDS_OF_OPEN_FIELDS = {"backend": {*BACKENDS, *(device.backend for device in LISTED)}}
+WORDS_OF_OPEN_FIELDS = {"backend": {*BACKENDS, *(device.backend for device in LISTED)}, "mode": set(MODES)}
 
 # Python runs this as it starts, so it guards every process of release 1, the worker's children included.
 GUARD = """
@@ -166,7 +167,9 @@ def test_its_client_uploads_and_reads_everything_that_the_server_can_store(relea
         {"name": f"{status} {kind}", "status": status, "kind": kind}
         for status, kind in product(words[".results.cases.status"], words[".results.cases.kind"])
     ]
-    every = [result(status, f"my.{status}", mode=mode, cases=cases) for status, mode in product(statuses, modes)]
+    caveats = [cases[0] | {"severity": severity} for severity in words[".results.caveats.severity"]]
+    details = {"cases": cases, "caveats": caveats, "plainest_call_works": False}
+    every = [result(status, f"my.{status}", mode=mode, **details) for status, mode in product(statuses, modes)]
     lite.store(report(*every), report(result(), on=H200), report(result(), on=H100, version="2.8.0"))
     lite.store(*(report(result(), backend=name, device_name=f"{name} 9", arch=f"{name}9") for name in backends))
     lite.post("/notes", lite.token("admin"), json={"text": "n", "url": "https://example.org"}).raise_for_status()

@@ -12,6 +12,8 @@ CELLS = [
     {"status": "supported"},
     {"status": "supported", "traits": {"b": "1", "a": "2"}, "caveats": [CASE], "reference": "NumPy"},
     {"status": "unsupported", "reason": "no", "blocked_by": "sub", "cases": [CASE]},
+    {"status": "supported", "caveats": [CASE | {"severity": "serious"}], "cases": [CASE | {"status": "unknown"}]},
+    {"status": "partial", "plainest_call_works": False},
     {"status": "unknown"},
 ]
 REPORTS = st.builds(

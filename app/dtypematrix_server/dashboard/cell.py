@@ -3,14 +3,17 @@
 import json
 import shlex
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dtypematrix.answers import Answer
-from dtypematrix.measurements import Measurement, combined_status, conclusive, deciding
+from dtypematrix.measurements import Measurement, combined_status, conclusive, count_serious_caveats, deciding
 from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK
 from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.questions import Question, Scope
+from dtypematrix.references import ONLY_RAN
 from dtypematrix.report import CaseResult
 from dtypematrix.statuses import AnswerStatus
+from dtypematrix.wording import counted
 from dtypematrix_server.support.matrix import MAX_VERSIONS
 
 _VERDICTS: dict[AnswerStatus, str] = {
@@ -41,26 +44,40 @@ def other_than_default(framework: str, mode: str) -> dict[str, str]:
     return named
 
 
+def _wording_for(answer: Answer) -> str:
+    if answer.status == "supported" and answer.reference == ONLY_RAN:
+        return "{cell} runs on {where}, but its values were not checked"
+    if answer.plainest_call_works is True:
+        return "{cell} works in its plainest call and is refused in others on {where}"
+    if answer.plainest_call_works is False:
+        return "{cell} is refused in its plainest call and works only in others on {where}"
+    return _VERDICTS[answer.status]
+
+
+def _counted_caveats(answer: Answer) -> list[str]:
+    minor = sum(caveat.severity == "minor" for caveat in answer.caveats)
+    unrated = len(answer.caveats) - answer.serious_caveats - minor
+    counts = {"serious caveat": answer.serious_caveats, "minor caveat": minor, "caveat": unrated}
+    return [counted(count, noun) for noun, count in counts.items() if count]
+
+
 def verdict(answer: Answer) -> str:
     cell = f"{MODES[answer.mode].phrase.format(op=answer.op)} in {answer.dtype}"
     if answer.case:
         cell += f" ({answer.case})"
     devices = ", ".join(answer.measured_on) or answer.device or "any device"
     where = f"{devices} with {answer.framework} {answer.version or ''}".strip()
-    sentence = _VERDICTS[answer.status].format(cell=cell, where=where)
-    if len(answer.caveats) == 1:
-        sentence += ", with 1 caveat"
-    elif answer.caveats:
-        sentence += f", with {len(answer.caveats)} caveats"
+    sentence = _wording_for(answer).format(cell=cell, where=where)
+    if answer.caveats:
+        sentence += f", with {' and '.join(_counted_caveats(answer))}"
     return f"{sentence}."
 
 
 def _case_to_repeat(answer: Answer) -> CaseResult | None:
-    """Prefer an ordinary case that failed, then a caveat, then any case."""
-    for case in [*answer.cases, *answer.caveats]:
-        if case.kind == "ordinary" and case.status != "supported":
-            return case
-    return next(iter([*answer.caveats, *answer.cases]), None)
+    """Prefer an ordinary case that failed, then the gravest caveat, then any case that was judged."""
+    judged = [case for case in answer.cases if case.status != "unknown"]
+    failed = [case for case in judged if case.kind == "ordinary" and case.status != "supported"]
+    return next(iter([*failed, *answer.caveats, *judged, *answer.cases]), None)
 
 
 def lines_to_copy(answer: Answer, site: str) -> dict[str, str]:
@@ -81,21 +98,36 @@ def lines_to_copy(answer: Answer, site: str) -> dict[str, str]:
     return lines
 
 
+class Mark(NamedTuple):
+    status: AnswerStatus
+    serious_caveats: int
+
+
 @dataclass(frozen=True)
 class Picture:
     """Statuses by device and version."""
 
     versions: list[str]
-    rows: dict[str, list[AnswerStatus | None]]
+    rows: dict[str, list[Mark | None]]
 
 
 def picture(measurements: list[Measurement], scope: Scope) -> Picture:
     measured = conclusive(measurements)
     versions = [str(each) for each in sorted({each.version for each in measured})[-MAX_VERSIONS:]]
 
-    def status(device: str, version: str) -> AnswerStatus | None:
+    def mark(device: str, version: str) -> Mark | None:
         chosen = deciding(measured, replace(scope, device=device, version=version))
-        return combined_status(chosen) if chosen else None
+        if not chosen:
+            return None
+        return Mark(combined_status(chosen), count_serious_caveats([each.result for each in chosen]))
 
     devices = sorted({each.origin.device.model for each in measured})
-    return Picture(versions, {device: [status(device, version) for version in versions] for device in devices})
+    return Picture(versions, {device: [mark(device, version) for version in versions] for device in devices})
+
+
+def serious_caveats_by_run(answer: Answer, measurements: list[Measurement]) -> dict[str, int]:
+    """Count each run's serious caveats. An answer about one case leaves out those of the others."""
+    names = {caveat.name for caveat in answer.caveats}
+    return {
+        each.origin.run: sum(caveat.name in names for caveat in each.result.serious_caveats) for each in measurements
+    }

@@ -31,7 +31,7 @@ class Column:
 class Row:
     op: str
     label: str
-    # The statuses in it, and `caveat`, for filtering.
+    # The statuses in it, and `caveat` and `serious`, for filtering.
     has: set[str]
     cells: Markup
 
@@ -51,6 +51,11 @@ def _family_order(op: str) -> tuple[int, str]:
     if family == _OTHER_OPS:
         return 2, ""
     return 1, family
+
+
+def _spoken(marks: list[str]) -> str:
+    """Return a cell's marks as a screen reader should say them."""
+    return ", ".join(marks).replace("caveat, serious", "serious caveat")
 
 
 def percent_true(verdicts: Sequence[bool]) -> int | None:
@@ -113,6 +118,8 @@ class Grid:
         marks: list[str] = [cell.status]
         if cell.caveats:
             marks.append("caveat")
+        if cell.serious_caveats:
+            marks.append("serious")
         if self.has_older and cell.version not in (None, self.newest):
             marks.append("older")
         return marks
@@ -127,7 +134,7 @@ class Grid:
             marks = self._marks(cell)
             every_mark.update(marks)
             opening = "<td class=gap>" if column.starts_family else "<td>"
-            attributes = f'class="{" ".join(marks)}" tabindex="-1" aria-label="{", ".join(marks)}"'
+            attributes = f'class="{" ".join(marks)}" tabindex="-1" aria-label="{_spoken(marks)}"'
             symbol = MEANINGS[cell.status if cell else "unknown"].symbol
             parts.append(f'{opening}<a {attributes} href="{address}{ending}">{symbol}</a></td>')
         label = f"{op} · {dtype}" if shows_dtype else op

@@ -24,6 +24,8 @@ from dtypematrix_server.support.service import candidates_among
 class Cause:
     kind: Kind
     minor: bool
+    # Whether the changes are that a serious caveat came or went.
+    serious: bool
     title: str
     changes: list[Change]
 
@@ -69,7 +71,8 @@ def _title(change: Change, absent_dtypes: Container[tuple[str, str | None]]) -> 
         return f"Kernel {kernel} {'gained' if is_a_fix else 'lost'} dtypes"
     if (change.dtype, change.reason) in absent_dtypes:
         return f"The {change.dtype} dtype {'arrived' if is_a_fix else 'went'}"
-    is_about_wrong_values = change.minor or "incorrect" in (change.before.status, change.after.status)
+    is_about_a_caveat = change.minor or change.serious
+    is_about_wrong_values = is_about_a_caveat or "incorrect" in (change.before.status, change.after.status)
     if reason and not is_about_wrong_values:
         return f"No longer: {_shortened(reason)}" if is_a_fix else _shortened(reason)
     if is_a_fix:
@@ -84,8 +87,8 @@ def by_cause(changes: Sequence[Change]) -> list[Cause]:
     absent_dtypes = {(each.dtype, each.reason) for each in changes if each.op == "cast" and _is_about_an_absence(each)}
     groups = defaultdict(list)
     for change in changes:
-        groups[change.kind, change.minor, _title(change, absent_dtypes)].append(change)
-    causes = [Cause(kind, minor, title, members) for (kind, minor, title), members in groups.items()]
+        groups[change.kind, change.minor, change.serious, _title(change, absent_dtypes)].append(change)
+    causes = [Cause(*shared, members) for shared, members in groups.items()]
     return sorted(causes, key=lambda each: (KINDS.index(each.kind), each.minor, -len(each.changes), each.title))
 
 

@@ -14,6 +14,7 @@ from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Question, Scope, Vocabulary, understand, understand_scope
 from dtypematrix_server.dashboard import cell, releases, search
+from dtypematrix_server.dashboard.badge import badge_of
 from dtypematrix_server.dashboard.dtype import describe
 from dtypematrix_server.dashboard.grid import Grid
 from dtypematrix_server.history.routes import changes_asked_for, get_diff
@@ -30,7 +31,7 @@ from dtypematrix_server.web.dependencies import Reading, Site, TheOverview
 from dtypematrix_server.web.paging import Paging
 from dtypematrix_server.web.parameters import DtypeNames, OpNames
 from dtypematrix_server.web.problems import documented
-from dtypematrix_server.web.rendering import HEADERS, query, render, root_of, templates
+from dtypematrix_server.web.rendering import HEADERS, query, render, root_of
 
 router = APIRouter()
 pages = APIRouter(include_in_schema=False)
@@ -42,16 +43,6 @@ Typed = Annotated[str, Query(max_length=60_000)]
 _MOST_ANSWERS = 40
 _RELEASES_SHOWN = 12
 _CASTS_SHOWN = 30
-_BADGE_COLOURS = {
-    "supported": "#1f7a45",
-    "partial": "#946500",
-    "fallback": "#0b7285",
-    "incorrect": "#c4302b",
-    "crash": "#7d2fa8",
-    "varies": "#2457b0",
-    "unsupported": "#59636f",
-    "unknown": "#6b7480",
-}
 
 
 def _choices(overview: Overview, framework: str) -> dict[str, list[str]]:
@@ -115,9 +106,16 @@ def matrix_page(
 def cell_page(request: Request, answer: Asked, read: Reading, site: Site) -> HTMLResponse:
     question = cell.question_of(answer)
     with read() as (connection, overview):
-        picture = cell.picture(latest_measurements(connection, overview, question), question.scope)
-    lines = cell.lines_to_copy(answer, site)
-    return render(request, "cell.html", answer=answer, verdict=cell.verdict(answer), picture=picture, lines=lines)
+        measurements = latest_measurements(connection, overview, question)
+    return render(
+        request,
+        "cell.html",
+        answer=answer,
+        verdict=cell.verdict(answer),
+        picture=cell.picture(measurements, question.scope),
+        serious_caveats_by_run=cell.serious_caveats_by_run(answer, measurements),
+        lines=cell.lines_to_copy(answer, site),
+    )
 
 
 def _questions_of(typed: search.Search, names: Vocabulary) -> list[Question]:
@@ -247,9 +245,7 @@ def fleet_page(request: Request, dispatcher: TheDispatcher, site: Site, cursor: 
 )
 def get_badge(answer: Asked) -> Response:
     """The answer to any `/support` question, as a badge."""
-    label = " ".join(filter(None, [answer.op, answer.dtype, answer.device]))
-    svg = templates.get_template("badge.svg").render(label=label, answer=answer, colour=_BADGE_COLOURS[answer.status])
-    return Response(svg, media_type="image/svg+xml", headers={**HEADERS, "Cache-Control": "max-age=300"})
+    return Response(badge_of(answer), media_type="image/svg+xml", headers={**HEADERS, "Cache-Control": "max-age=300"})
 
 
 router.include_router(pages)

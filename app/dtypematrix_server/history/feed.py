@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from xml.etree import ElementTree as tree
 
-from dtypematrix.changes import Change
+from dtypematrix.changes import Change, Side
 from dtypematrix.questions import Question, Scope
+from dtypematrix.wording import with_serious_caveats
 
 MEDIA_TYPE = "application/atom+xml"
 _ENTRIES = 200
@@ -25,6 +26,15 @@ def _date(change: Change) -> datetime:
     return max(change.before.date, change.after.date)
 
 
+def _standing_of(side: Side) -> str:
+    return with_serious_caveats(f"{side.status} in {side.version}", side.serious_caveats)
+
+
+def _title(change: Change) -> str:
+    kind = f"{change.kind} (serious caveat)" if change.serious else change.kind
+    return f"{kind}: {change.op} in {change.dtype} on {change.device}, {change.framework} {change.after.version}"
+
+
 def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
     latest = sorted(changes, key=_date, reverse=True)[:_ENTRIES]
     feed = tree.Element("feed", xmlns="http://www.w3.org/2005/Atom")
@@ -34,18 +44,18 @@ def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
     tree.SubElement(feed, "link", rel="self", href=address)
     for change in latest:
         entry = tree.SubElement(feed, "entry")
-        before = change.before
-        after = change.after
-        where = f"{change.device}, {change.framework} {after.version}"
         _add(
             entry,
             id=uuid.uuid5(uuid.NAMESPACE_URL, change.id).urn,
-            title=f"{change.kind}: {change.op} in {change.dtype} on {where}",
+            title=_title(change),
             updated=_date(change).isoformat(),
-            summary=f"{before.status} in {before.version}, {after.status} in {after.version}. {change.reason or ''}",
+            summary=f"{_standing_of(change.before)}, then {_standing_of(change.after)}. {change.reason or ''}",
         )
-        question = Question(change.op, change.dtype, Scope(change.framework, after.version, change.device, change.mode))
+        scope = Scope(change.framework, change.after.version, change.device, change.mode)
+        question = Question(change.op, change.dtype, scope)
         tree.SubElement(entry, "link", href=f"{site}/ui/cell?{question.query_string()}")
         tree.SubElement(entry, "category", term=change.kind)
+        if change.serious:
+            tree.SubElement(entry, "category", term="serious")
     document: bytes = tree.tostring(feed, "utf-8", xml_declaration=True)
     return document

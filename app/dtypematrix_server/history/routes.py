@@ -52,7 +52,7 @@ def get_history(
 def changes_asked_for(
     read: Reading,
     kind: Annotated[str | None, Query(description=", ".join(KINDS[:-1]))] = None,
-    minor: Annotated[bool | None, Query(description="false leaves out caveats that came or went.")] = None,
+    minor: Annotated[bool | None, Query(description="false leaves out changes of nothing but minor caveats.")] = None,
     op: OpNames = None,
     dtype: DtypeNames = None,
     device: DeviceName = None,

@@ -41,6 +41,7 @@ class HistoryItem(BaseModel):
     change: Kind | None = Field(description="The change that led to it, if any.")
     reason: str | None
     caveats: list[str]
+    serious_caveats: int = Field(description="How many of the caveats are serious.")
     traits: dict[str, str]
     device: str
     raw_version: str
@@ -63,6 +64,7 @@ def _item(stretch: list[Measurement], change: Kind | None) -> HistoryItem:
         change=change,
         reason=result.reason,
         caveats=[caveat.name for caveat in result.caveats],
+        serious_caveats=len(result.serious_caveats),
         traits=result.traits,
         device=origin.device.model,
         raw_version=origin.version,

@@ -9,7 +9,16 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection
 
-from dtypematrix.measurements import Measurement, agreed, combined_reason, combined_status, conclusive, deciding
+from dtypematrix.measurements import (
+    Measurement,
+    agreed,
+    combined_reason,
+    combined_status,
+    conclusive,
+    count_serious_caveats,
+    deciding,
+    merged_caveats,
+)
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
@@ -36,8 +45,12 @@ class MatrixCell(BaseModel):
     action: Action
     reason: str | None
     blocked_by: str | None
-    caveats: list[str] = Field(description="Their names. `/support` has the rest.")
+    caveats: list[str] = Field(description="Their names, serious ones first. `/support` has the rest.")
     measured_on: list[str]
+    # These are the CSV's columns too, so new fields go last.
+    serious_caveats: int = Field(description="How many of the caveats are serious.")
+    plainest_call_works: bool | None = Field(description="If the status is partial, and the report says.")
+    reference: str | None = Field(description="What the values were checked against.")
 
 
 class Matrix(BaseModel):
@@ -54,6 +67,7 @@ class Matrix(BaseModel):
 def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> MatrixCell:
     status = combined_status(chosen)
     measured = conclusive(chosen)
+    results = [each.result for each in chosen]
     return MatrixCell(
         op=op,
         dtype=dtype,
@@ -63,9 +77,12 @@ def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> Matri
         supported=MEANINGS[status].supported,
         action=MEANINGS[status].action,
         reason=combined_reason(chosen),
-        blocked_by=agreed(each.result.blocked_by for each in chosen),
-        caveats=list(dict.fromkeys(caveat.name for each in chosen for caveat in each.result.caveats)),
+        blocked_by=agreed(result.blocked_by for result in results),
+        caveats=list(dict.fromkeys(caveat.name for caveat in merged_caveats(results))),
         measured_on=sorted({each.origin.device.model for each in measured}),
+        serious_caveats=count_serious_caveats(results),
+        plainest_call_works=agreed(result.plainest_call_works for result in results) if status == "partial" else None,
+        reference=agreed(result.reference for result in results),
     )
 
 
@@ -123,18 +140,20 @@ def build_matrix(
 def _has_status(cell: MatrixCell, status: str) -> bool:
     if status == "caveat":
         return bool(cell.caveats)
+    if status == "serious":
+        return cell.serious_caveats > 0
     return status in ("", cell.status)
 
 
 def narrowed(matrix: Matrix, name: str, status: str) -> Matrix:
-    """Keep the cells whose op's name holds `name` and that have the status. `caveat` selects those with a caveat."""
+    """Keep the cells whose op's name holds `name` and that have the status, or else a `caveat` or a `serious` one."""
     name = name.strip().lower()
     items = [item for item in matrix.items if name in item.op and _has_status(item, status)]
     return matrix.model_copy(update={"items": items, "ops": list(dict.fromkeys(item.op for item in items))})
 
 
 def _as_text(value: object) -> str:
-    if isinstance(value, bool):
+    if isinstance(value, bool | int):
         return str(value).lower()
     text = "; ".join(value) if isinstance(value, list) else str(value or "")
     is_a_spreadsheet_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))

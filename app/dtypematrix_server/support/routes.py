@@ -34,7 +34,7 @@ from dtypematrix_server.web.problems import documented
 router = APIRouter(tags=["answers"], responses=documented(422, 503))
 
 NamePart = Annotated[str, Query(max_length=200, description="Only ops whose name holds this.")]
-StatusFilter = Literal[AnswerStatus, "caveat", ""]
+StatusFilter = Literal[AnswerStatus, "caveat", "serious", ""]
 Several = Annotated[list[str] | None, Query(max_length=100, description="Only these.")]
 _UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "The ETag in If-None-Match is current"}}
 

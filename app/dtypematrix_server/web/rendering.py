@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.statuses import MEANINGS
+from dtypematrix.wording import counted, with_serious_caveats
 
 # Holds the token of a browser that has signed in to a private server.
 COOKIE = "dtypematrix_token"
@@ -35,6 +36,8 @@ templates = Environment(
 templates.globals |= {"meanings": MEANINGS, "modes": list(MODES), "default_mode": DEFAULT_MODE, "query": query}
 templates.filters["moment"] = lambda time: time.strftime("%Y-%m-%d %H:%M UTC")
 templates.filters["grouped"] = "{:,}".format
+templates.filters["counted"] = counted
+templates.filters["with_serious_caveats"] = with_serious_caveats
 
 
 def root_of(request: Request) -> str:

@@ -32,6 +32,12 @@ function filter() {
 
 let pointedAt = null;
 
+const CAVEAT_TITLES = { serious: "Serious caveat", minor: "Minor caveat" };
+
+function caveatLine({ severity, name, reason }) {
+  return `${CAVEAT_TITLES[severity] ?? "Caveat"}, ${name}: ${(reason ?? "").split(";")[0]}`;
+}
+
 async function showTip(cell) {
   pointedAt = cell;
   tip.hidden = true;
@@ -45,7 +51,8 @@ async function showTip(cell) {
   tip.replaceChildren(
     line("strong", `${answer.op} in ${answer.dtype}: ${answer.status}${answer.since ? ` since ${answer.since}` : ""}`),
     line("div", answer.reason ?? ""),
-    ...answer.caveats.slice(0, 3).map((caveat) => line("div", `Caveat, ${caveat.name}: ${(caveat.reason ?? "").split(";")[0]}`)),
+    ...answer.caveats.slice(0, 3).map((caveat) => line("div", caveatLine(caveat))),
+    line("div", answer.checked ?? ""),
   );
   tip.hidden = false;
   const place = cell.getBoundingClientRect();

@@ -34,6 +34,8 @@ async function show(answer) {
   document.getElementById("probe").focus();
 }
 
+const outcome = (answer) => (answer.serious_caveats ? `${answer.status}, with a serious caveat` : answer.status);
+
 async function probeNow(button) {
   const secret = await token();
   if (!secret) return;
@@ -47,7 +49,7 @@ async function probeNow(button) {
       probe = await json(`${root}/probes/${probe.id}?wait=1`);
     }
     if (probe.answer) await show(probe.answer);
-    say(probe.answer ? `Done: measured just now as ${probe.answer.status}.` : `The probe ${probe.state}. ${probe.note}`);
+    say(probe.answer ? `Done: measured just now as ${outcome(probe.answer)}.` : `The probe ${probe.state}. ${probe.note}`);
   } catch (error) {
     say(error.message);
   } finally {
