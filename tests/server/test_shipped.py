@@ -3,7 +3,7 @@ import re
 import pytest
 
 from dtypematrix_server.shipped.loading import load_shipped, read_shipped, shipped_files
-from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.ops import RECORDS
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.core import cell_of
 
@@ -23,7 +23,7 @@ def test_a_cpu_report_has_todays_probe_revisions(path):
     if report.environment.backend == "cpu":
         expected = {
             op.name: cell_of(op, "", "forward").probe
-            for op in CORE.values()
+            for op in RECORDS.values()
             if report.environment.framework in op.calls
         }
         found = {each.op: each.probe for each in report.results}

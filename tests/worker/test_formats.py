@@ -4,9 +4,9 @@ import pytest
 from gfloat import round_ndarray
 
 from dtypematrix.names.dtypes import DTYPES
-from dtypematrix.names.ops import CORE_OPS
+from dtypematrix.names.ops import CORE_OPS, FULL_SUITE_RECORDS
 from dtypematrix_worker.judging.expectations import trials_of
-from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
 from dtypematrix_worker.records.inputs import factors, summable
 from dtypematrix_worker.records.number_formats import FORMATS
 
@@ -16,6 +16,7 @@ FLOATS = [each for each in FORMATS.values() if each.kind == "float"]
 
 def test_the_worker_has_every_name_that_the_server_knows():
     assert (list(FORMATS), CORE.keys()) == (list(DTYPES), CORE_OPS.keys())
+    assert BEYOND_CORE.keys() == FULL_SUITE_RECORDS.keys()
     assert {name for name in ml_dtypes.__all__ if name.startswith("float")} <= FORMATS.keys()
 
 
@@ -60,7 +61,7 @@ def test_the_published_float8_encodings(name, values):
 
 @pytest.mark.parametrize("fmt", FORMATS.values(), ids=str)
 def test_every_case_has_its_own_name_and_inputs_that_its_format_holds(fmt):
-    for op in CORE.values():
+    for op in RECORDS.values():
         for framework in op.calls:
             trials = trials_of(op, fmt, framework, "forward")
             names = [each.case.name for each in trials]

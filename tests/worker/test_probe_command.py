@@ -35,7 +35,7 @@ def test_it_prints_a_coloured_table_that_fits_the_terminal():
         (["--mode", "sideways"], 2, "forward"),
         (["--shard", "0/4"], 2, "from 1 to N"),
         (["--op", "scale", "--device", "cpu"], 2, "no forward probe of scale for torch"),
-        (["--framework", "jax", "--suite", "full", "--device", "cpu"], 2, "torch's own catalogue"),
+        (["--framework", "jax", "--suite", "full", "--device", "cpu"], 2, "no more ops for jax"),
         (["--out", "/no/such/folder/report.json"], 2, "Cannot write"),
         (["--upload"], 4, "DTYPEMATRIX_TOKEN"),
         (["--python", "/no/such/python"], 4, "not a program"),

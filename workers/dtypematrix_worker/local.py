@@ -11,7 +11,7 @@ from dtypematrix.names.devices import Device
 from dtypematrix.names.modes import DEFAULT_MODE
 from dtypematrix.report import Environment, Result
 from dtypematrix_worker.execution.targets import Target, accelerators_of
-from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.ops import RECORDS
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.core import cell_of
 from dtypematrix_worker.suites.selection import Selection
@@ -61,7 +61,7 @@ class LocalProber:
             return [*found, LocalDevice(environment=cpu.environment, index=0)]
 
     def revision(self, op: str) -> str:
-        return cell_of(CORE[op], "", DEFAULT_MODE).probe if op in CORE else catalogue.REVISION
+        return cell_of(RECORDS[op], "", DEFAULT_MODE).probe if op in RECORDS else catalogue.REVISION
 
     def probe(self, device: LocalDevice, op: str, dtype: str, mode: str) -> Result:
         where = device.environment

@@ -1,20 +1,33 @@
-"""The core ops, a file per family. Add an op by adding a record to a family's OPS."""
+"""The built-in records, a file per family. Add an op by adding a record to a family's OPS."""
+
+from types import ModuleType
 
 from dtypematrix_worker.ops import (
+    assignment,
     cast,
     comparison,
     elementwise,
+    grouped_mm,
+    int_mm,
     layout,
     matrix,
     mkldnn,
     neural,
+    optimisers,
+    recurrent,
     reduction,
     scaled_mm,
 )
 from dtypematrix_worker.records.op import Op
 
-CORE: dict[str, Op] = {
-    op.name: op
-    for family in (cast, mkldnn, layout, elementwise, comparison, reduction, matrix, scaled_mm, neural)
-    for op in family.OPS
-}
+
+def _records_of(*families: ModuleType) -> dict[str, Op]:
+    return {op.name: op for family in families for op in family.OPS}
+
+
+# Every run probes these, so they must stay few and quick.
+CORE = _records_of(cast, mkldnn, layout, elementwise, comparison, reduction, matrix, scaled_mm, neural)
+# These are probed in the full suite, or when they are asked for by name.
+BEYOND_CORE = _records_of(assignment, grouped_mm, int_mm, optimisers, recurrent)
+
+RECORDS = CORE | BEYOND_CORE

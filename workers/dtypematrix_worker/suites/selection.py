@@ -4,18 +4,18 @@ import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from dtypematrix.errors import BadInput, BadName
 from dtypematrix.names.dtypes import resolve_dtype
-from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, resolve_framework
+from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, has_full_suite, resolve_framework
 from dtypematrix.names.modes import DEFAULT_MODE, Mode, resolve_mode
 from dtypematrix.names.ops import framework_of_op, resolve_op
 from dtypematrix.report import Result
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.judging.verdict import Cell
-from dtypematrix_worker.ops import CORE
+from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.records.user_ops import load_probes
@@ -44,9 +44,17 @@ class Selection:
     # Folders from which the runner may import the custom ops' kernels.
     paths: Sequence[str] = ()
 
-    @property
+    @cached_property
     def records(self) -> dict[str, Op]:
-        return {**CORE, **self.custom}
+        """Every record that can be asked for by name."""
+        return {**RECORDS, **self.custom}
+
+    def has_record(self, op: str, framework: str) -> bool:
+        """Whether a record probes the op in this framework. If not, the framework's catalogue may."""
+        return op in self.records and framework in self.records[op].calls
+
+    def needs_catalogue(self, framework: str) -> bool:
+        return self.full and has_full_suite(framework)
 
     def framework(self, asked: str | None) -> str:
         """The one asked for, or else the first that an op's prefix names, or else the default."""
@@ -63,6 +71,11 @@ class Selection:
         number, count = self.shard
         # By name, so that hosts agree on it whatever else they have selected.
         return zlib.crc32(op.encode()) % count + 1 == number
+
+
+def goes_beyond_core(framework: str) -> bool:
+    """Whether the full suite adds anything: a catalogue of the framework's own, or records."""
+    return has_full_suite(framework) or any(framework in op.calls for op in BEYOND_CORE.values())
 
 
 def _listed(values: Sequence[str]) -> list[str]:
@@ -101,13 +114,15 @@ def select(
 
 
 def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
+    """The ops that were asked for by name, or else those of the suite."""
     every = list(dict.fromkeys([*selection.records, *entries]))
     try:
         asked = {resolve_op(name, every) for name in selection.ops}
     except BadName as error:
         hint = "" if selection.full else " Ops outside the core suite need --suite full."
         raise BadName(f"{error}{hint}", error.choices) from None
-    return [name for name in every if (not asked or name in asked) and selection.is_in_shard(name)]
+    suite = set(every) if selection.full else {*CORE, *selection.custom}
+    return [name for name in every if name in (asked or suite) and selection.is_in_shard(name)]
 
 
 def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> list[Task]:
@@ -120,7 +135,9 @@ def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> 
     ]
 
 
-def catalogue_tasks(selection: Selection, names: Sequence[str], entries: Mapping[str, catalogue.Entry]) -> list[Task]:
+def catalogue_tasks(
+    selection: Selection, names: Sequence[str], framework: str, entries: Mapping[str, catalogue.Entry]
+) -> list[Task]:
     if taken := sorted(selection.custom.keys() & entries.keys()):
         raise BadInput(f"{taken[0]} is the name of an op in torch's catalogue. Try mylib.{taken[0]}.")
     return [
@@ -130,5 +147,5 @@ def catalogue_tasks(selection: Selection, names: Sequence[str], entries: Mapping
         )
         for mode in selection.modes
         for name in names
-        if name not in selection.records and entries[name].has(mode)
+        if name in entries and not selection.has_record(name, framework) and entries[name].has(mode)
     ]

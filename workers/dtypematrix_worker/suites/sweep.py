@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from dtypematrix.errors import BadInput, Unavailable
-from dtypematrix.names.frameworks import has_full_suite
 from dtypematrix.names.modes import Mode
 from dtypematrix.report import FORMAT, Environment, Report, Result
 from dtypematrix_worker.execution.attempts import CaseTrier
@@ -20,7 +19,14 @@ from dtypematrix_worker.judging.error_messages import tidy
 from dtypematrix_worker.judging.verdict import Cell
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.suites import catalogue
-from dtypematrix_worker.suites.selection import Selection, Task, catalogue_tasks, chosen_ops, record_tasks
+from dtypematrix_worker.suites.selection import (
+    Selection,
+    Task,
+    catalogue_tasks,
+    chosen_ops,
+    goes_beyond_core,
+    record_tasks,
+)
 
 # Judging happens in this process, which cannot keep more runners busy than this.
 _MOST_RUNNERS = 4
@@ -50,9 +56,9 @@ def new_report(environment: Environment, results: list[Result]) -> Report:
 
 def tasks_for(selection: Selection, runner: Runner) -> list[Task]:
     framework = runner.host.framework
-    entries = catalogue.entries(runner) if selection.full else {}
+    entries = catalogue.entries(runner) if selection.needs_catalogue(framework) else {}
     names = chosen_ops(selection, list(entries))
-    tasks = record_tasks(selection, names, framework) + catalogue_tasks(selection, names, entries)
+    tasks = record_tasks(selection, names, framework) + catalogue_tasks(selection, names, framework, entries)
     if not tasks and selection.shard[1] == 1:
         ops = ", ".join(selection.ops) or "any op"
         raise BadInput(f"There is no {' or '.join(selection.modes)} probe of {ops} for {framework}.")
@@ -100,9 +106,11 @@ def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, p
 
 
 def sweep(target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None) -> Report:
-    if selection.full and not has_full_suite(target.framework):
-        raise BadInput("--suite full is torch's own catalogue of ops. Other frameworks have the core suite.")
-    with opened(target, selection.paths, catalogue.preload() if selection.full else None) as first:
+    framework = target.framework
+    if selection.full and not goes_beyond_core(framework):
+        raise BadInput(f"--suite full has no more ops for {framework} than the core suite. Leave it out.")
+    preload = catalogue.preload() if selection.needs_catalogue(framework) else None
+    with opened(target, selection.paths, preload) as first:
         environment = environment_in(first)
         tasks = tasks_for(selection, first)
         # Runners on one accelerator would compete for its memory, and one's crash could take the others down.

@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from dtypematrix.fleet import Offer
-from dtypematrix.names.frameworks import has_full_suite
 from dtypematrix.report import Environment, Result
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
@@ -16,7 +15,7 @@ from dtypematrix_worker.execution.targets import Target, environment_in, opened
 from dtypematrix_worker.judging.verdict import Cell
 from dtypematrix_worker.runner.backends import BACKENDS
 from dtypematrix_worker.suites import catalogue
-from dtypematrix_worker.suites.selection import Selection, Task, chosen_ops, record_tasks
+from dtypematrix_worker.suites.selection import Selection, Task, chosen_ops, goes_beyond_core, record_tasks
 from dtypematrix_worker.suites.sweep import Limits, tasks_for
 
 # Asking for the driver's version starts a program, so it is done less often than a look at a file.
@@ -42,7 +41,7 @@ class WarmTarget:
     def __init__(self, target: Target, selection: Selection, limits: Limits) -> None:
         self.target = target
         self._limits = limits
-        self._selection = replace(selection, full=selection.full and has_full_suite(target.framework))
+        self._selection = replace(selection, full=selection.full and goes_beyond_core(target.framework))
         self._stack = ExitStack()
         self._last_used = time.monotonic()
         runner = self._open()
@@ -53,7 +52,7 @@ class WarmTarget:
         self._driver_checked = time.monotonic()
 
     def _open(self) -> Runner:
-        preload = catalogue.preload(now=self._selection.full)
+        preload = catalogue.preload(now=self._selection.needs_catalogue(self.target.framework))
         return self._stack.enter_context(opened(self.target, self._selection.paths, preload))
 
     def _warm_runner(self) -> Runner:
@@ -83,7 +82,7 @@ class WarmTarget:
     @property
     def offer(self) -> Offer:
         selection = self._selection
-        names = chosen_ops(replace(selection, ops=()), [])
+        names = chosen_ops(replace(selection, ops=(), full=selection.full or bool(selection.ops)), [])
         cells = [cell for task in record_tasks(selection, names, self.target.framework) for cell in task.cells]
         key = short_digest(cells, sorted(selection.ops), selection.full and catalogue.REVISION)
         return Offer(environment=self.environment, sweep=key)
@@ -93,7 +92,7 @@ class WarmTarget:
 
     def task_for(self, op: str, dtype: str, mode: str) -> Task:
         """Raises BadInput if there is no such probe."""
-        needs_catalogue = op not in self._selection.records and has_full_suite(self.target.framework)
+        needs_catalogue = not self._selection.has_record(op, self.target.framework)
         (task,) = tasks_for(self._selection.narrowed(op, dtype, mode, full=needs_catalogue), self._warm_runner())
         return task
 
