@@ -24,7 +24,8 @@ import psutil
 from measuring import DTYPEMATRIX, free_port, verdict, wait_for
 
 from dtypematrix_server.storage.database import Database
-from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.store import store
+from dtypematrix_server.storage.uploads import Upload
 
 # Numbers of devices and of versions.
 MILLION = (8, 9)
@@ -43,7 +44,7 @@ def built(path: Path, size: tuple[int, int]) -> Path:
             database.migrate()
             for report in fleet.reports(*size):
                 with database.write() as connection:
-                    store(connection, Upload(report), None)
+                    store(connection, Upload.of(report), None)
     return path
 
 

@@ -61,7 +61,7 @@ class Evidence(BaseModel):
 class Hint(BaseModel):
     """Something nearby. It never sets the status."""
 
-    kind: str = Field(description="version, device or note.")
+    kind: str = Field(json_schema_extra={"enum": ["version", "device", "note"]})
     device: str | None
     version: str | None = None
     status: TolerantAnswerStatus | None = None

@@ -12,8 +12,9 @@ from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Report
 from dtypematrix_server.storage.database import Database
 from dtypematrix_server.storage.overview import load_overview
-from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.store import store
 from dtypematrix_server.storage.tables import metadata
+from dtypematrix_server.storage.uploads import Upload
 from dtypematrix_server.support.service import ask
 from support import report, result
 
@@ -58,7 +59,7 @@ def test_in_any_order_of_arrival_the_latest_known_result_answers(server):
         bodies = [report(*(result(status, op) for op, status in cells.items()), day=day) for day, cells in runs]
         with server.database.write() as connection:
             for body in bodies:
-                store(connection, Upload(Report.model_validate(body)), None)
+                store(connection, Upload.of(Report.model_validate(body)), None)
             overview = load_overview(connection)
             for op in OPS:
                 candidates = [

@@ -12,8 +12,9 @@ from dtypematrix_server.history import service
 from dtypematrix_server.history.service import Filter, changes, history_of
 from dtypematrix_server.runs.retraction import one_run, set_retracted
 from dtypematrix_server.storage.overview import load_overview
-from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.store import store
 from dtypematrix_server.storage.tables import transitions
+from dtypematrix_server.storage.uploads import Upload
 from dtypematrix_server.support.service import ask
 from support import CPU, H100, MI300X, report, result, run
 
@@ -53,7 +54,7 @@ def test_any_order_of_arrival_and_of_retraction_gives_the_same_history(server):
     def outcome(reports, retracted=(), restored=()):
         with server.database.write() as connection:
             for each in reports:
-                store(connection, Upload(each), None)
+                store(connection, Upload.of(each), None)
             for some, is_retracted in ((retracted, True), (restored, False)):
                 for each in some:
                     set_retracted(connection, one_run(connection, each.id), is_retracted)

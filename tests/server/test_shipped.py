@@ -2,7 +2,9 @@ import re
 
 import pytest
 
-from dtypematrix_server.shipped.loading import load_shipped, read_shipped, shipped_files
+from dtypematrix.report import MAX_BYTES
+from dtypematrix_server.shipped.loading import load_shipped, read_shipped, shipped_files, upload_of
+from dtypematrix_server.storage.uploads import Upload
 from dtypematrix_worker.ops import RECORDS
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.core import cell_of
@@ -15,19 +17,40 @@ def test_they_are_small_and_cover_the_promised_versions():
     assert names >= torch | {"jax-0.10.2", "paddle-3.0.0", "paddle-3.3.1"}
 
 
-@pytest.mark.parametrize("path", shipped_files(), ids=lambda path: path.name.rpartition("_")[0])
-def test_a_cpu_report_has_todays_probe_revisions(path):
-    report = read_shipped(path)
+@pytest.fixture(scope="module", params=shipped_files(), ids=lambda path: path.name.rpartition("_")[0])
+def path(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def report(path):
+    return read_shipped(path)
+
+
+def test_a_report_is_named_for_its_id_and_holds_no_path(path, report):
     assert str(report.id) in path.name
     assert not re.search(r"(/\w+){3}", re.sub(r"https?://\S+", "", report.to_json()))
+
+
+def test_a_report_is_stored_as_an_upload_of_it_would_be(path, report):
+    loaded = upload_of(path)
+    uploaded = Upload.of(report)
+    assert loaded.header == uploaded.header
+    for as_loaded, as_uploaded in zip(loaded.results, uploaded.results, strict=True):
+        assert as_loaded == as_uploaded, "run scripts/record-shipped.py"
+
+
+def test_a_report_is_well_within_the_limit_of_an_upload(report):
+    assert len(report.to_json()) < 0.75 * MAX_BYTES
+
+
+def test_a_cpu_report_has_todays_probe_revisions(report):
+    """It may lack an op that was added since, whose cells are then unknown."""
     if report.environment.backend == "cpu":
-        expected = {
-            op.name: cell_of(op, "", "forward").probe
-            for op in RECORDS.values()
-            if report.environment.framework in op.calls
-        }
-        found = {each.op: each.probe for each in report.results}
-        assert found == dict.fromkeys(found, catalogue.REVISION) | expected, "run scripts/record-shipped.py"
+        framework = report.environment.framework
+        records = {op.name: cell_of(op, "", "forward").probe for op in RECORDS.values() if framework in op.calls}
+        stale = {each.op for each in report.results if each.probe != records.get(each.op, catalogue.REVISION)}
+        assert stale == set(), "run scripts/record-shipped.py"
 
 
 def test_they_are_loaded_once_and_marked(shipped):

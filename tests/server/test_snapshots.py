@@ -85,3 +85,10 @@ def test_pull_filters_and_query_asks_many_cells_offline(lite, tmp_path):
     assert done.returncode == 1
     path.write_text(json.dumps({"snapshot_format": 2}))
     assert "upgrade dtypematrix" in run("query", "mul", "half", "cpu", env={"DTYPEMATRIX_SNAPSHOT": str(path)}).stderr
+
+
+def test_it_is_compressed_only_for_a_client_that_accepts_that(lite):
+    lite.store(report(*(result(op=f"op{i}") for i in range(300))))
+    compressed, plain = (lite.http.get("/snapshot", headers={"Accept-Encoding": each}) for each in ("gzip", "identity"))
+    assert compressed.json() == plain.json()
+    assert compressed.num_bytes_downloaded < plain.num_bytes_downloaded / 10

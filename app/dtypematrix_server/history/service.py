@@ -22,6 +22,8 @@ from dtypematrix_server.storage.overview import Overview
 from dtypematrix_server.storage.tables import transitions
 from dtypematrix_server.storage.timeline import (
     CellKey,
+    Pointers,
+    ResultWithoutCases,
     Series,
     StoredRun,
     Timeline,
@@ -208,11 +210,22 @@ def _name_of(side: Scope) -> str:
     return f"{release}/{side.device}" if side.device else release
 
 
-def _agreed_cells(connection: Connection, overview: Overview, side: Scope, wanted: Filter) -> Cells:
+def _cells_with_one_result(base: Pointers, head: Pointers) -> set[CellKey]:
+    """Return the cells that only one side has, or that have the very same result on both."""
+    found = set(base.keys() ^ head.keys())
+    for key in base.keys() & head.keys():
+        if len({pointer.result_id for pointer in [*base[key], *head[key]]}) == 1:
+            found.add(key)
+    return found
+
+
+def _agreed_cells(connection: Connection, pointers: Pointers, side: Scope, only_counted: set[CellKey]) -> Cells:
     """Return a measurement of each cell on which the side's environments agree."""
-    pointers = candidates_by_cell(connection, overview, side, wanted.cell_conditions())
+    to_count = {key: of_cell for key, of_cell in pointers.items() if key in only_counted}
+    to_compare = {key: of_cell for key, of_cell in pointers.items() if key not in only_counted}
+    found = fetched(connection, to_count, ResultWithoutCases) | fetched(connection, to_compare)
     agreed = {}
-    for key, candidates in fetched(connection, pointers).items():
+    for key, candidates in found.items():
         chosen = deciding(candidates, side)
         if combined_status(chosen) != "varies":
             agreed[key] = chosen[0]
@@ -224,8 +237,11 @@ def diff_of(connection: Connection, overview: Overview, base: str, head: str, wa
     head_side = _side(overview, head)
 
     def compute() -> Diff:
-        base_cells = _agreed_cells(connection, overview, base_side, wanted)
-        head_cells = _agreed_cells(connection, overview, head_side, wanted)
+        base_pointers = candidates_by_cell(connection, overview, base_side, wanted.cell_conditions())
+        head_pointers = candidates_by_cell(connection, overview, head_side, wanted.cell_conditions())
+        only_counted = _cells_with_one_result(base_pointers, head_pointers)
+        base_cells = _agreed_cells(connection, base_pointers, base_side, only_counted)
+        head_cells = _agreed_cells(connection, head_pointers, head_side, only_counted)
         return diff(_name_of(base_side), base_cells, _name_of(head_side), head_cells)
 
     return overview.remember((base_side, head_side, wanted), compute)

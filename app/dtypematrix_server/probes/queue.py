@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
 from dtypematrix.fleet import Job, Probe
 from dtypematrix.questions import Question, Scope
-from dtypematrix.report import Report
 from dtypematrix_server.probes.workers import Fleet, Worker, load_fleet
 from dtypematrix_server.settings import ServerSettings
 from dtypematrix_server.storage.database import insert
 from dtypematrix_server.storage.tables import jobs
+from dtypematrix_server.storage.uploads import Upload
 from dtypematrix_server.web.problems import NotFound, TooMany
 
 MAX_ATTEMPTS = 3
@@ -131,10 +131,10 @@ class Queue:
             if not _able_workers(self.get(job_id), self.fleet()):
                 self._update(jobs.c.id == job_id, **_ended("failed", reason.replace("\x00", "")))
 
-    def complete(self, job_id: str, report: Report) -> None:
+    def complete(self, job_id: str, upload: Upload) -> None:
         """End the job if it is pending and the report answers it. Otherwise the report is just another run."""
         job = self.connection.execute(select(jobs).where(jobs.c.id == job_id, jobs.c.deadline.is_not(None))).first()
-        if job is not None and question_of(job).scope.covers(report.environment):
-            cells = {(each.op, each.dtype, each.mode) for each in report.results}
-            if (job.op, job.dtype, job.mode) in cells:
-                self._update(jobs.c.id == job_id, run=str(report.id), **_ended("done"))
+        if job is None or not question_of(job).scope.covers(upload.header.environment):
+            return
+        if (job.op, job.dtype, job.mode) in {result.cell for result in upload.results}:
+            self._update(jobs.c.id == job_id, run=str(upload.header.id), **_ended("done"))

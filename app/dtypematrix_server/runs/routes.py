@@ -7,7 +7,8 @@ from dtypematrix.report import MAX_BYTES, Report, parse_report
 from dtypematrix_server.probes.service import TheDispatcher
 from dtypematrix_server.runs.retraction import Affected, one_run, runs_of_token, set_retracted
 from dtypematrix_server.runs.service import Run, get_run, page_of_runs, report_of
-from dtypematrix_server.storage.store import Upload, store
+from dtypematrix_server.storage.store import store
+from dtypematrix_server.storage.uploads import Upload
 from dtypematrix_server.tokens.guard import AdminToken, UploadToken
 from dtypematrix_server.web.bodies import described, read_body
 from dtypematrix_server.web.dependencies import TheDatabase
@@ -38,13 +39,13 @@ def upload_run(
     job: Annotated[UUID | None, Query(description="The live probe that this report answers.")] = None,
 ) -> Run:
     """Store a report, whole or not at all. Needs the upload scope."""
-    upload = Upload(parse_report(body))
+    upload = Upload.of(parse_report(body))
     with database.write() as connection:
         if not store(connection, upload, token.id):
             response.status_code = 200
         if job is not None:
-            dispatcher.queue_in(connection).complete(str(job), upload.report)
-        run = get_run(connection, upload.report.id)
+            dispatcher.queue_in(connection).complete(str(job), upload)
+        run = get_run(connection, upload.header.id)
     if job is not None:
         dispatcher.long_polls.wake_all()
     return run

@@ -1,7 +1,5 @@
 """Storing a report. The caller's write transaction makes that all or nothing."""
 
-import hashlib
-import json
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -9,38 +7,18 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 
 from dtypematrix.errors import BadInput
-from dtypematrix.report import Environment, Report, Result
+from dtypematrix.report import Environment
 from dtypematrix_server.storage.database import in_chunks, insert, insert_rows, next_id
 from dtypematrix_server.storage.packing import pack_bits, pack_ids
 from dtypematrix_server.storage.revision import raise_revision
 from dtypematrix_server.storage.tables import cells, environments, results, runs, series
 from dtypematrix_server.storage.timeline import CellKey
 from dtypematrix_server.storage.transitions import TrackKey, update_transitions
+from dtypematrix_server.storage.uploads import EncodedResult, Upload, digest_of
 
 
 class ReportIdTaken(BadInput):
     """A stored run has this report's id, and other content."""
-
-
-def _canonical_json(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
-
-
-class Upload:
-    """A report with its digests, which are worked out before the write lock is taken."""
-
-    def __init__(self, report: Report) -> None:
-        self.report = report
-        # Defaults are left out, so that a field added in a later release does not change old results' digests.
-        to_json = Result.__pydantic_serializer__.to_json
-        self.bodies = [to_json(result, exclude_defaults=True) for result in report.results]
-        self.digests = [hashlib.sha256(body).digest() for body in self.bodies]
-        header = report.model_dump(mode="json", exclude={"results", "format"}, exclude_defaults=True)
-        self.digest = hashlib.sha256(_canonical_json(header).encode() + b"".join(sorted(self.digests))).digest()
 
 
 def _identity(environment: Environment) -> dict[str, Any]:
@@ -49,7 +27,7 @@ def _identity(environment: Environment) -> dict[str, Any]:
 
 
 def environment_digest(environment: Environment) -> bytes:
-    return _digest(_canonical_json(_identity(environment)))
+    return digest_of(_identity(environment))
 
 
 def _id_of(connection: Connection, table: Table, digest: bytes, **values: Any) -> int:
@@ -71,47 +49,46 @@ def _cell_ids(connection: Connection, wanted: list[CellKey]) -> dict[CellKey, in
     return ids | new_ids
 
 
-def _store_results(connection: Connection, upload: Upload) -> dict[int, TrackKey]:
+def _store_results(connection: Connection, uploaded: list[EncodedResult]) -> dict[int, TrackKey]:
     """Add the results that are new. Return the track of each of the report's results, by the result's id."""
     stored: dict[bytes, tuple[int, int]] = {}
-    for digests in in_chunks(upload.digests):
+    for digests in in_chunks([result.digest for result in uploaded]):
         query = select(results.c.digest, results.c.id, results.c.cell_id).where(results.c.digest.in_(digests))
         stored |= {digest: (id, cell_id) for digest, id, cell_id in connection.execute(query).all()}
 
-    every = list(zip(upload.report.results, upload.digests, upload.bodies, strict=True))
-    new = [(result, digest, body) for result, digest, body in every if digest not in stored]
-    cell_ids = _cell_ids(connection, [(result.op, result.dtype, result.mode) for result, _, _ in new])
+    new = [result for result in uploaded if result.digest not in stored]
+    cell_ids = _cell_ids(connection, [result.cell for result in new])
     rows = []
-    for result_id, (result, digest, body) in enumerate(new, next_id(connection, results)):
-        cell_id = cell_ids[result.op, result.dtype, result.mode]
-        stored[digest] = (result_id, cell_id)
-        rows.append((result_id, digest, cell_id, result.status, body.decode()))
+    for result_id, result in enumerate(new, next_id(connection, results)):
+        cell_id = cell_ids[result.cell]
+        stored[result.digest] = (result_id, cell_id)
+        rows.append((result_id, result.digest, cell_id, result.status, result.body.decode()))
     insert_rows(connection, results, ["id", "digest", "cell_id", "status", "body"], rows)
 
     tracks = {}
-    for result, digest, _ in every:
-        result_id, cell_id = stored[digest]
+    for result in uploaded:
+        result_id, cell_id = stored[result.digest]
         tracks[result_id] = (cell_id, result.status != "unknown")
     return tracks
 
 
 def store(connection: Connection, upload: Upload, token_id: int | None, source: str = "upload") -> bool:
     """Return False if the very same report was there already."""
-    report = upload.report
+    report = upload.header
+    digest = upload.digest()
     stored_digest = connection.scalar(select(runs.c.digest).filter_by(report_id=str(report.id)))
-    if stored_digest == upload.digest:
+    if stored_digest == digest:
         return False
     if stored_digest is not None:
         raise ReportIdTaken(f"Run {report.id} is stored with other content. Give this report an id of its own.")
 
     identity = _identity(report.environment)
-    series_id = _id_of(connection, series, _digest(_canonical_json({**identity, "version": None})))
-    digest = environment_digest(report.environment)
-    environment_id = _id_of(connection, environments, digest, series_id=series_id, **identity)
-    tracks = _store_results(connection, upload)
+    series_id = _id_of(connection, series, digest_of({**identity, "version": None}))
+    environment_id = _id_of(connection, environments, digest_of(identity), series_id=series_id, **identity)
+    tracks = _store_results(connection, upload.results)
     new_run = insert(connection, runs).values(
         report_id=str(report.id),
-        digest=upload.digest,
+        digest=digest,
         environment_id=environment_id,
         token_id=token_id,
         source=source,
@@ -119,7 +96,7 @@ def store(connection: Connection, upload: Upload, token_id: int | None, source: 
         details=report.environment.details,
         finished_at=report.finished_at,
         received_at=datetime.now(UTC),
-        counts=Counter(result.status for result in report.results),
+        counts=Counter(result.status for result in upload.results),
         manifest=pack_ids(tracks),
         known_cells=pack_bits([cell_id for cell_id, is_known in tracks.values() if is_known]),
         unknown_cells=pack_bits([cell_id for cell_id, is_known in tracks.values() if not is_known]),

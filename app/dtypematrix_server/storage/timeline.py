@@ -12,11 +12,12 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from packaging.version import Version
+from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, select
 
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.names.versions import public_version
-from dtypematrix.report import Result
+from dtypematrix.report import CaseResults, Result
 from dtypematrix_server.storage.database import is_among
 from dtypematrix_server.storage.packing import has_bit
 from dtypematrix_server.storage.tables import cells, results, transitions
@@ -89,6 +90,9 @@ class ResultPointer(NamedTuple):
     origin: Origin
     result_id: int
     is_known: bool
+
+
+Pointers = dict[CellKey, list[ResultPointer]]
 
 
 @dataclass(frozen=True)
@@ -172,13 +176,19 @@ def bodies_of(connection: Connection, result_ids: Iterable[int]) -> dict[int, st
     return {row.id: row.body for row in connection.execute(query).all()}
 
 
+class ResultWithoutCases(Result):
+    """Cases are most of the work of reading a result. The empty alias matches no key, so they are skipped."""
+
+    cases: CaseResults = Field(default_factory=list, validation_alias="")
+
+
 def _results_by_id(connection: Connection, pointers: Iterable[ResultPointer], model: type[Result]) -> dict[int, Result]:
     bodies = bodies_of(connection, {pointer.result_id for pointer in pointers})
     return {result_id: model.from_stored(body) for result_id, body in bodies.items()}
 
 
 def fetched(
-    connection: Connection, pointers: dict[CellKey, list[ResultPointer]], model: type[Result] = Result
+    connection: Connection, pointers: Pointers, model: type[Result] = Result
 ) -> dict[CellKey, list[Measurement]]:
     by_id = _results_by_id(connection, chain.from_iterable(pointers.values()), model)
     return {

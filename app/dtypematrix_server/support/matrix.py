@@ -24,10 +24,9 @@ from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
 from dtypematrix.names.versions import public_version
 from dtypematrix.questions import Scope
-from dtypematrix.report import CaseResults, Result
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
 from dtypematrix_server.storage.overview import Overview
-from dtypematrix_server.storage.timeline import cells_among, fetched
+from dtypematrix_server.storage.timeline import ResultWithoutCases, cells_among, fetched
 from dtypematrix_server.support.service import candidates_by_cell, resolve_dtypes, resolve_ops
 
 Columns = Literal["dtypes", "devices", "versions"]
@@ -86,12 +85,6 @@ def _cell(op: str, dtype: str, scope: Scope, chosen: list[Measurement]) -> Matri
     )
 
 
-class _ResultWithoutCases(Result):
-    """Cases are most of the work of reading a result. The empty alias matches no key, so they are skipped."""
-
-    cases: CaseResults = Field(default_factory=list, validation_alias="")
-
-
 def scopes_along(columns: Columns, overview: Overview, scope: Scope) -> list[Scope]:
     """Split the scope into one for each device or version column."""
     if columns == "dtypes":
@@ -110,7 +103,7 @@ def _matrix(
     items = []
     for part in scopes_along(columns, overview, scope):
         pointers = candidates_by_cell(connection, overview, part, conditions)
-        for (op, dtype, _), candidates in fetched(connection, pointers, _ResultWithoutCases).items():
+        for (op, dtype, _), candidates in fetched(connection, pointers, ResultWithoutCases).items():
             items.append(_cell(op, dtype, part, deciding(candidates, part)))
     items.sort(key=lambda item: (op_order(item.op), dtype_order(item.dtype)))
     return Matrix(

@@ -136,8 +136,8 @@ def get_snapshot(
             dtypes=resolve_dtypes(names, dtype),
             modes=each_of(mode, resolve_mode),
         )
-        data, etag = snapshot_of(connection, overview, wanted, site)
-    return tagged(request, data, etag=etag)
+        snapshot = snapshot_of(connection, overview, wanted, site)
+    return snapshot.response_to(request)
 
 
 async def _log_text(request: Request) -> str:

@@ -14,6 +14,7 @@ from dtypematrix.questions import Question, Scope, Vocabulary
 from dtypematrix_server.storage.overview import Overview
 from dtypematrix_server.storage.timeline import (
     CellKey,
+    Pointers,
     ResultPointer,
     StoredRun,
     Timeline,
@@ -85,9 +86,7 @@ def _candidates(of_cell: list[Timeline], versions: list[_Environments]) -> list[
     return only_unknown
 
 
-def candidates_among(
-    of_cells: dict[CellKey, list[Timeline]], overview: Overview, scope: Scope
-) -> dict[CellKey, list[ResultPointer]]:
+def candidates_among(of_cells: dict[CellKey, list[Timeline]], overview: Overview, scope: Scope) -> Pointers:
     """Narrow each cell down to the version that `deciding` will choose, before any result is fetched."""
     versions = _by_version_preferred_first(overview, scope)
     return {key: found for key, of_cell in of_cells.items() if (found := _candidates(of_cell, versions))}
@@ -95,6 +94,6 @@ def candidates_among(
 
 def candidates_by_cell(
     connection: Connection, overview: Overview, scope: Scope, conditions: list[ColumnElement[bool]]
-) -> dict[CellKey, list[ResultPointer]]:
+) -> Pointers:
     of_cells = timelines(connection, overview.series_of(scope.framework, scope.device), *conditions)
     return candidates_among(of_cells, overview, scope)

@@ -10,7 +10,7 @@ from dtypematrix.names.versions import public_version, version_matches
 from dtypematrix.snapshot import Names, key_of, render
 from dtypematrix_server.storage.overview import Overview
 from dtypematrix_server.storage.timeline import Series, bodies_of, cells_among, timelines
-from dtypematrix_server.web.etags import etag_of
+from dtypematrix_server.web.etags import CompressedJson
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SnapshotFilter:
         return not self.versions or any(version_matches(version, asked) for asked in self.versions)
 
 
-def _build(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> tuple[bytes, str]:
+def _build(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> bytes:
     series = [each for each in overview.series if wanted.has_series(each)]
     every_origin = [run.origin for each in series for run in each.runs]
     origins = {origin.run: origin for origin in every_origin if wanted.has_version_of(origin)}
@@ -57,10 +57,8 @@ def _build(connection: Connection, overview: Overview, wanted: SnapshotFilter, s
         frameworks=sorted(vocabulary.frameworks),
         devices=sorted(vocabulary.devices.reported),
     )
-    data = render(site, names, overview.notes, runs)
-    return data, etag_of(data)
+    return render(site, names, overview.notes, runs)
 
 
-def snapshot_of(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> tuple[bytes, str]:
-    """Return its bytes and its ETag."""
-    return overview.remember((wanted, site), lambda: _build(connection, overview, wanted, site))
+def snapshot_of(connection: Connection, overview: Overview, wanted: SnapshotFilter, site: str) -> CompressedJson:
+    return overview.remember((wanted, site), lambda: CompressedJson.of(_build(connection, overview, wanted, site)))

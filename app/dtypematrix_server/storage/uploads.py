@@ -1,0 +1,61 @@
+"""A report in the form in which it is stored. That is worked out before the write lock is taken."""
+
+import hashlib
+import json
+from typing import NamedTuple, Self
+
+from pydantic_core import from_json, to_json
+
+from dtypematrix.report import Report, Result
+from dtypematrix.statuses import Status
+from dtypematrix_server.storage.timeline import CellKey
+
+
+def digest_of(value: object) -> bytes:
+    return hashlib.sha256(_canonical_json(value)).digest()
+
+
+def _canonical_json(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+class EncodedResult(NamedTuple):
+    cell: CellKey
+    status: Status
+    body: bytes
+    digest: bytes
+
+
+def _encoded(cell: CellKey, status: Status, body: bytes) -> EncodedResult:
+    return EncodedResult(cell, status, body, hashlib.sha256(body).digest())
+
+
+class Upload(NamedTuple):
+    # The report, without its results.
+    header: Report
+    results: list[EncodedResult]
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        results = []
+        for result in report.results:
+            # Defaults are left out, so that a field added in a later release does not change old results' digests.
+            body = Result.__pydantic_serializer__.to_json(result, exclude_defaults=True)
+            results.append(_encoded((result.op, result.dtype, result.mode), result.status, body))
+        return cls(report.model_copy(update={"results": []}), results)
+
+    @classmethod
+    def of_trusted_json(cls, data: bytes) -> Self:
+        """Take what `Report.to_json` wrote. Its results are not validated again, which saves most of the time."""
+        fields = from_json(data)
+        results = []
+        for result in fields["results"]:
+            cell = (result["op"], result["dtype"], result["mode"])
+            results.append(_encoded(cell, result["status"], to_json(result)))
+        return cls(Report.model_validate(fields | {"results": []}), results)
+
+    def digest(self) -> bytes:
+        """It is the same for the same results in any order."""
+        header = self.header.model_dump(mode="json", exclude={"results", "format"}, exclude_defaults=True)
+        digests = sorted(result.digest for result in self.results)
+        return hashlib.sha256(_canonical_json(header) + b"".join(digests)).digest()
