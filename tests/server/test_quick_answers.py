@@ -60,7 +60,7 @@ def test_quick_answers_are_the_routes_own_byte_for_byte(server, monkeypatch):
             assert (fast.text, fast.headers.get("etag")) == (slow.text, slow.headers.get("etag"))
 
     check()
-    assert sum(taken) > 100
+    assert sum(taken) > 180
 
 
 def test_an_upload_shows_at_once_and_changes_the_etag(server):

@@ -64,7 +64,7 @@ def test_a_nightly_writes_only_what_changed_yet_becomes_the_evidence(server):
             written.append(len(parameters) if many else 1)
 
     server.store(nightly)
-    assert sum(written) < 15
+    assert sum(written) <= 8
     assert row_counts(server)["results"] == before["results"] + 1
     assert server.ask("op499")["evidence"][0]["run"] == nightly["id"]
 

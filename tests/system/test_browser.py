@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from support import missing, report, result
+from support import missing, report, result, serving
 
 PAGES = [
     "/?op=mul&op=cast&op=layer_norm&op=matrix_exp",
@@ -21,6 +21,7 @@ PAGES = [
     "/ui/dtype?dtype=bf16",
     "/ui/fleet",
 ]
+PAGES_WITH_A_SERIOUS_CAVEAT = ["/", "/ui/cell?op=sum&dtype=half", "/ui/search?q=sum+mul+half", "/ui/compare"]
 
 expect.set_options(timeout=30_000)
 
@@ -78,16 +79,17 @@ def test_a_pasted_log_is_explained(page):
     assert len(page.url) < 300
 
 
-def test_filter_then_open_a_cell_by_keyboard_and_copy_a_line(page):
+def test_filter_then_open_a_cell_by_keyboard_and_copy_a_line(page, shipped):
+    matching = shipped.get("/matrix", version="2.13.0", name="mul", status="partial")["ops"]
     page.goto("/?version=2.13.0")
     shown = page.locator("tr[data-op]:not([hidden])")
     assert shown.count() > 680
     page.get_by_label("Op name").fill("MUL")
     page.locator("select[name=status]").select_option("partial")
-    expect(shown).to_have_count(4)
+    expect(shown).to_have_count(len(matching))
     assert "name=mul" in page.get_by_role("link", name="CSV").get_attribute("href")
     page.reload()
-    expect(shown).to_have_count(4)
+    expect(shown).to_have_count(len(matching))
     page.locator(".grid").focus()
     for _ in range(5):
         page.keyboard.press("ArrowRight")
@@ -130,10 +132,52 @@ def test_a_live_probe_runs_to_its_result_without_a_reload(browser, site):
         expect(page.locator("#probe-state")).to_contain_text("Done: measured just now as unsupported")
 
 
+@pytest.fixture(scope="module")
+def rated(tmp_path_factory):
+    """A server on which `sum` has gained a serious caveat, and `mul` a minor one."""
+    wrong = {"name": "long axis", "status": "incorrect", "kind": "edge", "reason": "32 ones sum to 16"}
+    with serving(f"sqlite:///{tmp_path_factory.mktemp('rated')}/db") as server:
+        server.store(
+            report(result(op="sum"), version="2.8.0"),
+            report(
+                result(op="sum", reference="NumPy", caveats=[wrong | {"severity": "serious"}]),
+                result(op="mul", caveats=[wrong | {"severity": "minor"}]),
+                result(op="add"),
+            ),
+        )
+        yield server
+
+
+def test_filter_by_serious_caveats_then_read_one(browser, rated):
+    with visiting(browser, rated.url) as page:
+        page.goto("/")
+        expect(page.get_by_role("list", name="Legend")).to_contain_text("serious caveat")
+        page.locator("select[name=status]").select_option("serious")
+        expect(page.locator("tr[data-op]:not([hidden]) th")).to_have_text(["sum"])
+        page.get_by_role("link", name="supported, serious caveat").focus()
+        expect(page.locator("#tip")).to_contain_text("Serious caveat, long axis: 32 ones sum to 16")
+        expect(page.locator("#tip")).to_contain_text("checked against NumPy")
+        page.keyboard.press("Enter")
+        expect(page.locator(".sentence")).to_contain_text("with 1 serious caveat")
+        expect(page.get_by_role("group", name="Caveats")).to_contain_text("serious")
+
+
+@pytest.mark.parametrize("forced_colors", ["none", "active"])
+def test_caveats_differ_in_shape_so_colour_is_not_needed(browser, rated, forced_colors):
+    with visiting(browser, rated.url, forced_colors=forced_colors) as page:
+        page.goto("/")
+        cells = [page.locator(f"tr[data-op={op}] a") for op in ("sum", "mul", "add")]
+        assert len({cell.screenshot() for cell in cells}) == 3
+        outline = "cell => ['width', 'clipPath'].map(name => getComputedStyle(cell, '::after')[name]).join()"
+        assert len({cell.evaluate(outline) for cell in cells}) == 3
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
-def test_no_page_has_a_serious_accessibility_fault_or_overflows(browser, shipped, scheme, width):
-    with visiting(browser, shipped.url, color_scheme=scheme, viewport={"width": width, "height": 800}) as page:
-        for path in PAGES:
+@pytest.mark.parametrize(("fixture", "paths"), [("shipped", PAGES), ("rated", PAGES_WITH_A_SERIOUS_CAVEAT)])
+def test_no_page_has_a_serious_accessibility_fault_or_overflows(browser, request, fixture, paths, scheme, width):
+    url = request.getfixturevalue(fixture).url
+    with visiting(browser, url, color_scheme=scheme, viewport={"width": width, "height": 800}) as page:
+        for path in paths:
             page.goto(path)
             violations = Axe().run(page).response["violations"]
             serious = [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")]
