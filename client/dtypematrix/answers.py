@@ -13,11 +13,14 @@ from pydantic import BaseModel, Field, model_validator
 from dtypematrix.measurements import (
     Measurement,
     agreed,
+    checks_of,
     combined_reason,
     combined_status,
     conclusive,
+    count_dropped_cases,
     count_serious_caveats,
     deciding,
+    how_checked,
     merged_caveats,
 )
 from dtypematrix.names.backends import Backend
@@ -29,9 +32,8 @@ from dtypematrix.names.spelling import clean, fold, mistyped
 from dtypematrix.names.versions import version_matches
 from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Scope
-from dtypematrix.references import Check, check_against
 from dtypematrix.report import CaseResult, Result
-from dtypematrix.statuses import MEANINGS, WORKING, Action, AnswerStatus
+from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
 from dtypematrix.tolerance import (
     TolerantAnswerStatus,
     TolerantCase,
@@ -39,7 +41,6 @@ from dtypematrix.tolerance import (
     is_unfamiliar_status,
     with_familiar_status,
 )
-from dtypematrix.wording import counted
 
 _LISTED_DEVICES = DeviceNames()
 
@@ -265,27 +266,6 @@ def _evidence_of(measurement: Measurement) -> Evidence:
     )
 
 
-def _checks(results: Sequence[Result]) -> list[Check]:
-    """The distinct ways in which the results' values were checked. A refused op has no values."""
-    checks = []
-    for result in results:
-        if result.reference and result.status not in ("unsupported", "unknown"):
-            checks.append(check_against(result.reference))
-        elif result.status in WORKING:
-            checks.append(Check("The report does not say how values were checked.", None))
-    return list(dict.fromkeys(checks))
-
-
-def _how_checked(checks: Sequence[Check], dropped: int) -> str | None:
-    sentences = [check.sentence for check in checks]
-    if len(checks) > 1:
-        sentences.insert(0, "The environments were checked in different ways.")
-    if dropped:
-        verb = "was" if dropped == 1 else "were"
-        sentences.append(f"{counted(dropped, 'ordinary case')} could not be judged, and {verb} dropped.")
-    return " ".join(sentences) or None
-
-
 def _merged_traits(results: Sequence[Result]) -> dict[str, str]:
     merged = {}
     for name in sorted({name for each in results for name in each.traits}):
@@ -296,8 +276,6 @@ def _merged_traits(results: Sequence[Result]) -> dict[str, str]:
 def _what_results_say(results: Sequence[Result]) -> dict[str, Any]:
     """The fields of an answer that merge its deciding results, which come newest first."""
     status = agreed(each.status for each in results)
-    checks = _checks(results)
-    dropped = max((len(each.dropped_cases) for each in results), default=0)
     return {
         "blocked_by": agreed(each.blocked_by for each in results),
         "reference": agreed(each.reference for each in results),
@@ -306,9 +284,9 @@ def _what_results_say(results: Sequence[Result]) -> dict[str, Any]:
         "traits": _merged_traits(results),
         "serious_caveats": count_serious_caveats(results),
         "plainest_call_works": agreed(each.plainest_call_works for each in results) if status == "partial" else None,
-        "checked": _how_checked(checks, dropped),
-        "checked_outside_framework": agreed(check.is_outside_framework for check in checks),
-        "dropped_cases": dropped,
+        "checked": how_checked(results),
+        "checked_outside_framework": agreed(check.is_outside_framework for check in checks_of(results)),
+        "dropped_cases": count_dropped_cases(results),
     }
 
 

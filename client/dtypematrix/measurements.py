@@ -10,8 +10,10 @@ from packaging.version import Version
 from dtypematrix.names.devices import Device
 from dtypematrix.names.versions import newest, public_version
 from dtypematrix.questions import Scope
+from dtypematrix.references import Check, check_against
 from dtypematrix.report import CaseResult, Environment, Report, Result
-from dtypematrix.statuses import AnswerStatus
+from dtypematrix.statuses import WORKING, AnswerStatus
+from dtypematrix.wording import counted
 
 _Value = TypeVar("_Value")
 
@@ -133,3 +135,30 @@ def merged_caveats(results: Sequence[Result]) -> list[CaseResult]:
 
 def count_serious_caveats(results: Sequence[Result]) -> int:
     return len({(caveat.name, caveat.status) for result in results for caveat in result.serious_caveats})
+
+
+def count_dropped_cases(results: Sequence[Result]) -> int:
+    """The most that any of the results dropped."""
+    return max((len(each.dropped_cases) for each in results), default=0)
+
+
+def checks_of(results: Sequence[Result]) -> list[Check]:
+    """The distinct ways in which the results' values were checked. A refused op has no values."""
+    checks = []
+    for result in results:
+        if result.reference and result.status not in ("unsupported", "unknown"):
+            checks.append(check_against(result.reference))
+        elif result.status in WORKING:
+            checks.append(Check("The report does not say how values were checked.", None))
+    return list(dict.fromkeys(checks))
+
+
+def how_checked(results: Sequence[Result]) -> str | None:
+    """In plain sentences. None if there is nothing to say, as of a refused op."""
+    sentences = [check.sentence for check in checks_of(results)]
+    if len(sentences) > 1:
+        sentences.insert(0, "The environments were checked in different ways.")
+    if dropped := count_dropped_cases(results):
+        verb = "was" if dropped == 1 else "were"
+        sentences.append(f"{counted(dropped, 'ordinary case')} could not be judged, and {verb} dropped.")
+    return " ".join(sentences) or None

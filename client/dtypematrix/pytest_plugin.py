@@ -9,9 +9,8 @@ from typing import Any
 import pytest
 
 from dtypematrix.testing import current
-from dtypematrix.testing.reasons import cell_cited_in
-from dtypematrix.testing.under_pytest import EXPECTATIONS, SERIOUS_CAVEATS
-from dtypematrix.wording import with_serious_caveats
+from dtypematrix.testing.reasons import details_of, summary_of
+from dtypematrix.testing.under_pytest import ANSWERS, EXPECTATIONS
 
 _SETTINGS = {
     "snapshot": "A file from `dtypematrix pull`, asked first.",
@@ -87,12 +86,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
     current.item = outer
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-    report = (yield).get_result()
-    if SERIOUS_CAVEATS in item.stash:
-        # Under xdist, only the report reaches the process that writes the summary.
-        report.dtypematrix_serious_caveats = item.stash[SERIOUS_CAVEATS]
+def _apply_expectations(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     for expectation in item.stash.get(EXPECTATIONS, ()):
         has_passed = report.passed and call.when == "call"
         if report.failed and call.excinfo and call.when != "teardown" and expectation.covers(call.excinfo.value):
@@ -105,21 +99,27 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
             report.wasxfail = expectation.reason
 
 
-def _cause_of(report: pytest.TestReport) -> str | None:
-    """None unless it was we who skipped the test, or expected its failure."""
-    cell = cell_cited_in(getattr(report, "wasxfail", None) or str(report.longrepr))
-    if cell is None:
-        return None
-    cause = f"{cell.op} in {cell.dtype} is {cell.status} on {cell.device} ({cell.mode}; {cell.source})"
-    serious_caveats = getattr(report, "dtypematrix_serious_caveats", {})
-    return with_serious_caveats(cause, serious_caveats.get(f"{cell.op} {cell.dtype}", 0))
+def _reason_of(report: pytest.TestReport) -> str:
+    return getattr(report, "wasxfail", None) or str(report.longrepr)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    _apply_expectations(item, call, report)
+    answers = item.stash.get(ANSWERS, [])
+    if answers and report.failed:
+        report.sections.append(("dtypematrix", "\n".join(dict.fromkeys(map(details_of, answers)))))
+    elif answers and report.skipped:
+        # Under xdist, only the report reaches the process that writes the summary.
+        report.dtypematrix_cause = summary_of(_reason_of(report), answers)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     causes: Counter[str] = Counter()
     for outcome, verb in (("skipped", "skipped"), ("xfailed", "failed as expected")):
         for report in terminalreporter.stats.get(outcome, ()):
-            if cause := _cause_of(report):
+            if cause := getattr(report, "dtypematrix_cause", None) or summary_of(_reason_of(report)):
                 causes[f"{verb}: {cause}"] += 1
     if causes:
         terminalreporter.section("dtypematrix")

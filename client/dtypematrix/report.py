@@ -99,6 +99,15 @@ class CaseResult(BaseModel):
     observed: Text | None = None
     severity: Severity | None = Field(None, description="How much a caveat matters. Null if it was not rated.")
 
+    @property
+    def was_dropped(self) -> bool:
+        """It is an ordinary case that the probe could not judge."""
+        return self.kind == "ordinary" and self.status == "unknown"
+
+    def described_as_a_caveat(self) -> str:
+        label = f"{self.severity} caveat" if self.severity else "caveat"
+        return f"{label}, {self.name}: {self.reason or self.status}"
+
 
 CaseResults = Annotated[
     list[CaseResult], Field(max_length=MAX_CASES, fail_fast=True), BeforeValidator(lambda cases: cases or [])
@@ -137,7 +146,7 @@ class Result(BaseModel):
         """The ordinary cases that had no say in the status, because the probe could not judge them."""
         if self.status == "unknown":
             return []
-        return [case for case in self.cases if case.kind == "ordinary" and case.status == "unknown"]
+        return [case for case in self.cases if case.was_dropped]
 
 
 class Environment(BaseModel):

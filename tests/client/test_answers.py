@@ -13,7 +13,7 @@ from support import report, result, run
 MINOR = {"name": "signed zero", "status": "incorrect", "kind": "edge", "severity": "minor", "reason": "-0 became 0"}
 SERIOUS = {"name": "long axis", "status": "incorrect", "kind": "edge", "severity": "serious", "reason": "32 became 16"}
 UNRATED = {"name": "nan", "status": "incorrect", "kind": "edge"}
-DROPPED = {"name": "odd sample", "status": "unknown"}
+DROPPED = {"name": "odd sample", "status": "unknown", "reason": "fails in float64 too"}
 PLAIN = {"name": "plain", "status": "supported"}
 
 
@@ -71,8 +71,13 @@ def test_serious_caveats_come_first_and_a_newer_build_cannot_hide_one():
 
 def test_a_skips_reason_names_serious_caveats_and_can_be_read_back():
     reason = reason_for(answer(result("partial", reason="refused: out=", caveats=[MINOR, SERIOUS])))
-    assert reason.endswith("source: upload), with 1 serious caveat: refused: out=")
+    assert "source: upload), with 1 serious caveat: refused: out=" in reason
     assert cell_cited_in(reason) == ("mul", "float16", "partial", "cpu", "torch", "2.13.0", "forward", "upload")
+
+
+def test_an_expected_failure_says_how_the_cell_was_checked():
+    reason = reason_for(answer(result("incorrect", reason="plain: got 2", reference="NumPy")))
+    assert reason.endswith(": plain: got 2. Values were checked against NumPy, outside the framework.")
 
 
 def test_explain_does_not_recommend_a_cell_without_its_serious_caveats():
@@ -84,7 +89,7 @@ def test_explain_does_not_recommend_a_cell_without_its_serious_caveats():
 def test_query_tells_all_of_it_and_keeps_four_fields_for_scripts(lite):
     fields = {"reference": "NumPy", "plainest_call_works": False, "cases": [PLAIN, DROPPED]}
     lite.store(report(result("partial", caveats=[MINOR, SERIOUS], **fields)))
-    assert run("query", "mul", "half", "cpu", env=lite.env).stdout.splitlines()[:6] == [
+    assert run("query", "mul", "half", "cpu", env=lite.env).stdout.splitlines()[:7] == [
         "partial, with 1 serious caveat: mul in float16 on cpu, torch 2.13.0, forward",
         "  The plainest call is refused, and only some other forms or options work.",
         "  partial since 2.13.0",
@@ -92,7 +97,14 @@ def test_query_tells_all_of_it_and_keeps_four_fields_for_scripts(lite):
         "  minor caveat, signed zero: -0 became 0",
         "  Values were checked against NumPy, outside the framework. "
         "1 ordinary case could not be judged, and was dropped.",
+        "  dropped, odd sample: fails in float64 too",
     ]
     many = run("query", "mul,add", "half", "cpu", env=lite.env)
     assert many.stdout == "mul\tfloat16\tcpu\tpartial\nadd\tfloat16\tcpu\tunknown\n"
     assert many.stderr == "mul in float16 on cpu is partial, with 1 serious caveat\n"
+
+
+def test_query_does_not_point_to_another_version_without_its_serious_caveats(lite):
+    lite.store(report(result("unsupported"), version="2.8.0"), report(result(caveats=[SERIOUS])))
+    printed = run("query", "mul", "half", "cpu", "--version", "2.8", env=lite.env).stdout
+    assert "nearby: supported on x86_64-avx2 in 2.13.0, with 1 serious caveat\n" in printed

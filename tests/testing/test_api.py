@@ -10,12 +10,13 @@ from dtypematrix_worker.execution.targets import Target, environment_in, opened
 from support import H100, ROOT, free_port, python_for, report, result, run
 
 REFUSAL = "\"add_stub\" not implemented for 'Half'"
+SERIOUS = {"name": "long axis", "status": "incorrect", "severity": "serious", "reason": "32 became 16"}
 # These disagree with what a probe would find, which shows where an answer came from.
 CLAIMS = [
     result("unsupported", "add", reason=f"RuntimeError: {REFUSAL}"),
     result("crash", "sub"),
     result("incorrect", "exp"),
-    result("partial", "mul", caveats=[{"name": "long axis", "status": "incorrect", "severity": "serious"}]),
+    result("partial", "mul", caveats=[SERIOUS], reference="NumPy", plainest_call_works=True),
     result("supported", "abs"),
 ]
 EVERY_STATUS = f"""
@@ -75,7 +76,9 @@ def test_the_server_is_asked_once_and_each_status_has_its_effect(suite, claims, 
     reason = rf"add in float16 is unsupported on \S+ \(torch 2.13.0, forward; source: server\): RuntimeError: {REFUSAL}"
     assert re.search(reason, output)
     assert re.search(r"^1 skipped: sub in float16 is crash", output, re.MULTILINE)
-    assert re.search(r"^1 failed as expected: mul in float16 .*, with 1 serious caveat$", output, re.MULTILINE)
+    assert re.search(r"\n1 failed as expected: mul in .*, with 1 serious caveat. The plainest call works", output)
+    under_the_failure = "  serious caveat, long axis: 32 became 16\n  Values were checked against NumPy"
+    assert output.count(under_the_failure) == 1
 
 
 def test_plain_unittest_and_strict_mode_from_a_snapshot(suite, claims):

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from dtypematrix.changes import Cells, Change, Diff, Side, diff
 from dtypematrix.cli import exits
-from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, out, plain
+from dtypematrix.cli.terminal import out, plain, status_style
 from dtypematrix.cli.upload import read_report
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
@@ -58,7 +58,7 @@ def _label(change: Change) -> str:
 
 
 def _status(side: Side) -> Text:
-    style = SERIOUS_STYLE if side.serious_caveats else STYLES[side.status]
+    style = status_style(side.status, side.serious_caveats)
     return plain(with_serious_caveats(side.status, side.serious_caveats), style)
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from dtypematrix.answers import Answer, Hint, answer_from
 from dtypematrix.cli import exits
 from dtypematrix.cli.offline import SnapshotFile
-from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, err, out, plain
+from dtypematrix.cli.terminal import SERIOUS_STYLE, err, out, plain, status_style
 from dtypematrix.client import Client
 from dtypematrix.errors import BadName, Unavailable
 from dtypematrix.fleet import ProbeRequest
@@ -25,6 +25,7 @@ from dtypematrix.names.spelling import clean
 from dtypematrix.questions import Question, Scope, understand
 from dtypematrix.report import CaseResult, Environment
 from dtypematrix.snapshot import Snapshot
+from dtypematrix.statuses import WORKING
 from dtypematrix.wording import plainest_call_sentence, with_serious_caveats
 
 Ask = Callable[[ProbeRequest], Answer]
@@ -64,9 +65,7 @@ def _best_device(framework: str) -> Environment:
     return devices_of(framework, Cache())[0].environment
 
 
-def _asker(client: Client, live: bool, snapshot: Path | None) -> Ask:
-    if live:
-        return partial(_ask_live, client)
+def _stored_answers(client: Client, snapshot: Path | None) -> Ask:
     if snapshot is None:
         return lambda request: client.support(**request.model_dump())
     loaded = Snapshot.read(snapshot)
@@ -74,21 +73,25 @@ def _asker(client: Client, live: bool, snapshot: Path | None) -> Ask:
 
 
 def _caveat_line(caveat: CaseResult) -> Text:
-    label = f"{caveat.severity} caveat" if caveat.severity else "caveat"
-    style = SERIOUS_STYLE if caveat.severity == "serious" else ""
-    return plain(f"{label}, {caveat.name}: {caveat.reason or caveat.status}", style)
+    return plain(caveat.described_as_a_caveat(), SERIOUS_STYLE if caveat.severity == "serious" else "")
 
 
-def _hint_line(hint: Hint) -> str | None:
+def _hint_line(hint: Hint, answer: Answer, look_up: Ask) -> str | None:
     """None for a later release's kind of hint."""
     if hint.kind == "note":
         return f"note: {hint.text} {hint.url}"
-    if hint.kind in ("version", "device"):
-        return f"nearby: {hint.status} on {hint.device} in {hint.version}"
-    return None
+    if hint.kind not in ("version", "device"):
+        return None
+    line = f"nearby: {hint.status} on {hint.device} in {hint.version}"
+    if hint.status not in WORKING:
+        return line
+    # A hint has only a status, and nobody should move to that version or device unwarned.
+    same_cell = answer.model_dump(include={"op", "dtype", "framework", "mode", "case"})
+    nearby = look_up(ProbeRequest(**same_cell, device=hint.device, version=hint.version))
+    return with_serious_caveats(line, nearby.serious_caveats)
 
 
-def _details(answer: Answer) -> Iterator[Text | str | None]:
+def _details(answer: Answer, look_up: Ask) -> Iterator[Text | str | None]:
     yield plainest_call_sentence(answer.plainest_call_works)
     yield answer.reason
     if answer.blocked_by:
@@ -97,23 +100,27 @@ def _details(answer: Answer) -> Iterator[Text | str | None]:
         yield f"{answer.status} since {answer.since}"
     yield from map(_caveat_line, answer.caveats)
     yield answer.checked
+    for case in answer.cases:
+        if answer.dropped_cases and case.was_dropped:
+            yield f"dropped, {case.name}: {case.reason or 'no reason given'}"
     for name, value in answer.traits.items():
         yield f"{name}: {value}"
     for each in answer.evidence:
         where = f"{each.device} ({each.device_name}), {each.version}"
         yield f"evidence: {each.status} on {where}, {each.date:%Y-%m-%d}, run {each.run}"
-    yield from map(_hint_line, answer.related)
+    for hint in answer.related:
+        yield _hint_line(hint, answer, look_up)
     if answer.command:
         yield f"to measure it, run on such a machine: {answer.command}"
     yield answer.url
 
 
-def _show(answer: Answer) -> None:
+def _show(answer: Answer, look_up: Ask) -> None:
     status = with_serious_caveats(answer.status, answer.serious_caveats)
-    style = SERIOUS_STYLE if answer.serious_caveats else STYLES[answer.status]
+    style = status_style(answer.status, answer.serious_caveats)
     where = f"{answer.device}, {answer.framework} {answer.version or '(any version)'}, {answer.mode}"
     out.print(Text.assemble((status, style), plain(f": {answer.op} in {answer.dtype} on {where}")))
-    for line in filter(None, _details(answer)):
+    for line in filter(None, _details(answer, look_up)):
         out.print(Text.assemble("  ", line if isinstance(line, Text) else plain(line)))
 
 
@@ -166,7 +173,8 @@ def query(
     """
     answers = []
     with Client() as client:
-        ask = _asker(client, live, snapshot)
+        look_up = _stored_answers(client, None if live else snapshot)
+        ask = partial(_ask_live, client) if live else look_up
         for one_op, one_dtype, one_device in product(_split(op), _split(dtype), _split(device)):
             request = ProbeRequest(
                 op=one_op,
@@ -181,14 +189,14 @@ def query(
                 answers.append(_about_this_machine(ask, request))
             else:
                 answers.append(ask(request))
-    if action:
-        _show_actions(answers)
-        return
-    if as_json:
-        for answer in answers:
-            print(answer.model_dump_json(indent=2 if len(answers) == 1 else None))
-    elif len(answers) == 1:
-        _show(answers[0])
-    else:
-        _show_many(answers)
+        if action:
+            _show_actions(answers)
+            return
+        if as_json:
+            for answer in answers:
+                print(answer.model_dump_json(indent=2 if len(answers) == 1 else None))
+        elif len(answers) == 1:
+            _show(answers[0], look_up)
+        else:
+            _show_many(answers)
     raise typer.Exit(_exit_code(answers))

@@ -23,6 +23,13 @@ out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
+def status_style(status: AnswerStatus, serious_caveats: int) -> str:
+    """A serious caveat takes the colour from a status that would otherwise reassure."""
+    if serious_caveats and status not in ("incorrect", "crash"):
+        return SERIOUS_STYLE
+    return STYLES[status]
+
+
 def plain(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
 

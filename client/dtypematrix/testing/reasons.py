@@ -5,9 +5,10 @@ What follows the closing bracket is for people.
 """
 
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from dtypematrix.wording import with_serious_caveats
+from dtypematrix.wording import plainest_call_sentence, sentences, with_serious_caveats
 
 if TYPE_CHECKING:
     from dtypematrix.answers import Answer
@@ -29,18 +30,41 @@ class CitedCell(NamedTuple):
     source: str
 
 
-def reason_for(answer: "Answer") -> str:
+def _headline(answer: "Answer") -> str:
     context = f"{answer.framework} {answer.version}, {answer.mode}"
     if answer.evidence:
         context += f"; source: {answer.evidence[0].source}"
-    reason = f"dtypematrix: {answer.op} in {answer.dtype} is {answer.status} on {answer.device} ({context})"
-    reason = with_serious_caveats(reason, answer.serious_caveats)
-    if answer.reason:
-        reason += f": {answer.reason}"
-    return reason
+    headline = f"dtypematrix: {answer.op} in {answer.dtype} is {answer.status} on {answer.device} ({context})"
+    return with_serious_caveats(headline, answer.serious_caveats)
+
+
+def reason_for(answer: "Answer") -> str:
+    if explanation := sentences(answer.reason, answer.checked):
+        return f"{_headline(answer)}: {explanation}"
+    return _headline(answer)
+
+
+def details_of(answer: "Answer") -> str:
+    """What helps to tell whether a failed test is the framework's fault."""
+    caveats = [caveat.described_as_a_caveat() for caveat in answer.caveats]
+    details = [plainest_call_sentence(answer.plainest_call_works), answer.reason, *caveats, answer.checked]
+    return "\n  ".join([_headline(answer), *filter(None, details)])
 
 
 def cell_cited_in(reason: str) -> CitedCell | None:
     """None unless the reason is one of ours."""
     found = re.search(_FORMAT, reason)
     return CitedCell(**found.groupdict()) if found else None
+
+
+def summary_of(reason: str, answers: Iterable["Answer"] = ()) -> str | None:
+    """A reason of ours in one short line, with what matters most of the answer that it cites. None for any other."""
+    cell = cell_cited_in(reason)
+    if cell is None:
+        return None
+    line = f"{cell.op} in {cell.dtype} is {cell.status} on {cell.device} ({cell.mode}; {cell.source})"
+    for answer in answers:
+        if cell_cited_in(_headline(answer)) == cell:
+            line = with_serious_caveats(line, answer.serious_caveats)
+            return sentences(line, plainest_call_sentence(answer.plainest_call_works))
+    return line

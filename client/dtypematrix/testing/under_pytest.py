@@ -11,15 +11,15 @@ if TYPE_CHECKING:
     from dtypematrix.testing.expectations import Expectation
 
 EXPECTATIONS = pytest.StashKey[list["Expectation"]]()
-# The number of serious caveats of each op and dtype that a test has required.
-SERIOUS_CAVEATS = pytest.StashKey[dict[str, int]]()
+# The answer to each of a test's requirements.
+ANSWERS = pytest.StashKey[list["Answer"]]()
 
 
 def act_on(answer: "Answer", item: pytest.Item) -> None:
     __tracebackhide__ = True
     from dtypematrix.testing.expectations import MAY_FAIL, Expectation
 
-    item.stash.setdefault(SERIOUS_CAVEATS, {})[f"{answer.op} {answer.dtype}"] = answer.serious_caveats
+    item.stash.setdefault(ANSWERS, []).append(answer)
     strict = answer.status == "unsupported" and item.config.getoption("dtypematrix_strict")
     if answer.action == "skip" and not strict:
         raise pytest.skip.Exception(reason_for(answer), _use_item_location=True)

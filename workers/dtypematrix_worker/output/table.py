@@ -5,17 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from dtypematrix.cli.terminal import STYLES, plain
+from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, plain, status_style
+from dtypematrix.measurements import checks_of, how_checked, merged_caveats
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.modes import DEFAULT_MODE
 from dtypematrix.names.ops import op_order
-from dtypematrix.report import Report, Result
+from dtypematrix.report import CaseResult, Report, Result
 from dtypematrix.statuses import MEANINGS
+from dtypematrix.wording import counted, plainest_call_sentence, with_serious_caveats
 from dtypematrix_worker.judging.finding import FAULTS
 
-# With this many cells or fewer, each one's reason is worth reading too.
+# With this many cells or fewer, each one is described in full.
 _FEW = 12
-_MOST_FAULTS_LISTED = 20
+_MOST_LISTED = 20
+_SERIOUS_MARK = "†"
+_MINOR_MARK = "*"
 
 
 def _short(dtype: str) -> str:
@@ -40,9 +44,11 @@ def _mark(result: Result | None, width: int) -> Text:
     if result is None:
         return Text(" " * width)
     mark = MEANINGS[result.status].symbol
-    if result.caveats:
-        mark += "*"
-    return Text(mark.ljust(width), STYLES[result.status])
+    if result.serious_caveats:
+        mark += _SERIOUS_MARK
+    elif result.caveats:
+        mark += _MINOR_MARK
+    return Text(mark.ljust(width), status_style(result.status, len(result.serious_caveats)))
 
 
 def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
@@ -63,19 +69,71 @@ def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
         yield Text(f"\nNot in this version, so unsupported throughout: {', '.join(absent)}")
 
 
-def _details(results: Sequence[Result]) -> Iterator[Text]:
-    is_few = len(results) <= _FEW
-    shown = [each for each in results if is_few or each.status in FAULTS]
-    for result in shown[:_MOST_FAULTS_LISTED]:
-        heading = f"{result.op} {result.dtype}"
-        if result.mode != DEFAULT_MODE:
-            heading += f" {result.mode}"
-        reason = f": {result.reason}" if result.reason else ""
-        yield Text.assemble(f"{heading} ", (result.status, STYLES[result.status]), plain(reason))
-        for caveat in result.caveats if is_few else []:
-            yield plain(f"  * {caveat.name}: {caveat.reason}\n    {caveat.input}")
-    if len(shown) > _MOST_FAULTS_LISTED:
-        yield Text(f"...and {len(shown) - _MOST_FAULTS_LISTED} more that are incorrect or crash.")
+def _legend(results: Sequence[Result]) -> Text:
+    counts: Counter[str] = Counter(each.status for each in results)
+    entries = []
+    for status, meaning in MEANINGS.items():
+        if counts[status]:
+            entries.append(Text(f"{meaning.symbol} {counts[status]} {status}", STYLES[status]))
+    serious = sum(bool(each.serious_caveats) for each in results)
+    if serious:
+        entries.append(Text(f"{_SERIOUS_MARK} {serious} with serious caveats", SERIOUS_STYLE))
+    if minor := sum(bool(each.caveats) for each in results) - serious:
+        entries.append(Text(f"{_MINOR_MARK} {minor} with only minor caveats", "yellow"))
+    return Text("  ").join(entries)
+
+
+def _headline(result: Result) -> Text:
+    cell = f"{result.op} {result.dtype}"
+    if result.mode != DEFAULT_MODE:
+        cell += f" {result.mode}"
+    serious = len(result.serious_caveats)
+    status = Text(with_serious_caveats(result.status, serious), status_style(result.status, serious))
+    reason = f": {result.reason}" if result.reason else ""
+    return Text.assemble(f"{cell} ", status, plain(reason))
+
+
+def _caveat_line(caveat: CaseResult) -> Text:
+    return plain(f"  {caveat.described_as_a_caveat()}")
+
+
+def _in_full(result: Result) -> Iterator[Text]:
+    yield _headline(result)
+    for caveat in merged_caveats([result]):
+        yield _caveat_line(caveat)
+        if caveat.input:
+            yield plain(f"    {caveat.input}")
+    if checked := how_checked([result]):
+        yield plain(f"  {checked}")
+    for case in result.dropped_cases:
+        yield plain(f"  dropped, {case.name}: {case.reason}")
+
+
+def _the_gravest(results: Sequence[Result]) -> Iterator[Text]:
+    faulty = [each for each in results if each.status in FAULTS]
+    yield from map(_headline, faulty[:_MOST_LISTED])
+    if len(faulty) > _MOST_LISTED:
+        yield Text(f"...and {len(faulty) - _MOST_LISTED} more that are incorrect or crash.")
+    risky = [each for each in results if each.serious_caveats and each.status not in FAULTS]
+    for result in risky[:_MOST_LISTED]:
+        yield _headline(result)
+        yield _caveat_line(result.serious_caveats[0])
+    if len(risky) > _MOST_LISTED:
+        yield Text(f"...and {len(risky) - _MOST_LISTED} more with serious caveats.")
+
+
+def _totals(results: Sequence[Result]) -> Iterator[Text]:
+    """How the cells were checked, and what the plainest call does in the partial ones."""
+    counts = Counter(check.sentence for each in results for check in checks_of([each]))
+    rows = counts.most_common()
+    dropping = sum(bool(each.dropped_cases) for each in results)
+    rows.append(("Some ordinary cases could not be judged, and were dropped.", dropping))
+    for works in (True, False):
+        count = sum(each.plainest_call_works is works for each in results)
+        rows.append((plainest_call_sentence(works) or "", count))
+    for sentence, count in rows:
+        if count:
+            yield plain(f"{counted(count, 'cell'):>12}  {sentence}")
 
 
 def lines(report: Report, width: int) -> Iterator[Text]:
@@ -84,9 +142,10 @@ def lines(report: Report, width: int) -> Iterator[Text]:
     for mode in dict.fromkeys(each.mode for each in report.results):
         yield plain(f"\n{where}, {mode}", "bold")
         yield from _grid([each for each in report.results if each.mode == mode], width)
-    counts: Counter[str] = Counter(each.status for each in report.results)
-    legend = [Text(f"{m.symbol} {counts[s]} {s}", STYLES[s]) for s, m in MEANINGS.items() if s in counts]
-    if caveats := sum(bool(each.caveats) for each in report.results):
-        legend.append(Text(f"* {caveats} with caveats", "yellow"))
-    yield Text.assemble("\n", Text("  ").join(legend))
-    yield from _details(report.results)
+    yield Text.assemble("\n", _legend(report.results))
+    if len(report.results) <= _FEW:
+        for result in report.results:
+            yield from _in_full(result)
+    else:
+        yield from _totals(report.results)
+        yield from _the_gravest(report.results)
