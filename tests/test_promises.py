@@ -1,7 +1,6 @@
 """What a release promises: that everything is documented, and that no public name goes away."""
 
 import dataclasses
-import importlib
 import inspect
 import re
 
@@ -61,24 +60,6 @@ def test_the_public_names_are_those_on_record(lite):
     """Add to the record freely. Taking from it breaks somebody's program."""
     found = sorted(line.strip() for line in public_names(lite.get("/openapi.json")))
     assert found == (ROOT / "tests/data/public_names.txt").read_text().splitlines()
-
-
-@pytest.mark.parametrize(
-    ("module", "names"),
-    [
-        ("answers", "Answer Evidence Hint"),
-        ("changes", "Change Diff Side"),
-        ("client", "Client"),
-        ("errors", "BadInput BadName DtypematrixError MissingExtra NotAllowed ServerAway Unavailable"),
-        ("fleet", "Probe ProbeRequest"),
-        ("notes", "Note NoteContent"),
-        ("report", "CaseResult Environment InvalidReport Report Result parse_report"),
-        ("testing.current", "DtypematrixWarning"),
-    ],
-)
-def test_what_the_client_takes_returns_and_raises_stays_where_release_1_had_it(module, names):
-    found = importlib.import_module(f"dtypematrix.{module}")
-    assert [name for name in names.split() if not hasattr(found, name)] == []
 
 
 def test_every_setting_command_option_and_route_is_documented(lite):

@@ -10,6 +10,13 @@ from typing import Any
 from packaging.version import Version
 from pydantic import BaseModel, Field, model_validator
 
+from dtypematrix.later_releases import (
+    TolerantAnswerStatus,
+    TolerantCase,
+    TolerantStatus,
+    is_unfamiliar_status,
+    with_familiar_status,
+)
 from dtypematrix.measurements import (
     Measurement,
     agreed,
@@ -34,13 +41,6 @@ from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import CaseResult, Result
 from dtypematrix.statuses import MEANINGS, Action, AnswerStatus
-from dtypematrix.tolerance import (
-    TolerantAnswerStatus,
-    TolerantCase,
-    TolerantStatus,
-    is_unfamiliar_status,
-    with_familiar_status,
-)
 
 _LISTED_DEVICES = DeviceNames()
 

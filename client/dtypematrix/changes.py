@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from dtypematrix.later_releases import TolerantStatus
 from dtypematrix.measurements import Measurement, Origin, conclusive
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.modes import Mode
 from dtypematrix.names.ops import op_order
 from dtypematrix.report import CaseResult, Result
 from dtypematrix.statuses import WORKING, Status
-from dtypematrix.tolerance import TolerantStatus
 from dtypematrix.wording import sentences
 
 # `cases_differ` appears only in a diff: the statuses differ, though no case that both sides have does.

@@ -60,10 +60,7 @@ class Origin:
         return self.framework, self.version, self.device, tuple(sorted(self.variant.items()))
 
     def is_on(self, device: str | None) -> bool:
-        return device is None or device in self.device.selectors
-
-    def is_in(self, scope: Scope) -> bool:
-        return scope.covers(self)
+        return Scope(device=device).covers_device(self.device)
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,6 @@ class Measurement:
 def conclusive(measurements: Iterable[Measurement]) -> list[Measurement]:
     """Those whose probe reached a verdict."""
     return [each for each in measurements if each.result.status != "unknown" or each.has_unfamiliar_status]
-
-
-known = conclusive
 
 
 def deciding(measurements: Iterable[Measurement], scope: Scope) -> list[Measurement]:

@@ -11,13 +11,13 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dtypematrix.answers import Answer, answer_from
 from dtypematrix.errors import BadInput
+from dtypematrix.later_releases import TolerantResult, is_unfamiliar_status
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.names.devices import Device, DeviceNames
 from dtypematrix.names.versions import public_version
 from dtypematrix.notes import Note
 from dtypematrix.questions import Question, Vocabulary
 from dtypematrix.report import field_errors, summarise
-from dtypematrix.tolerance import TolerantResult, is_unfamiliar_status
 
 FORMAT = 1
 

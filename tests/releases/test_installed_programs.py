@@ -82,6 +82,41 @@ for group in ["console_scripts", "pytest11", "dtypematrix.commands", "dtypematri
     assert [place for place in places if not place.startswith(str(release_1.folder))] == []
 
 
+def broken_calls(then, today):
+    """Yield the ways in which a call that fitted the parameters then would fail, or mean something else, today."""
+    for name, parameter in then.items():
+        now = today.get(name)
+        if now is None or now["kind"] != parameter["kind"]:
+            yield f"{name} is gone, or is passed in another way"
+        elif parameter["default"] not in ("required", now["default"]):
+            yield f"{name} has another default"
+        elif now["kind"].startswith("POSITIONAL") and list(then).index(name) != list(today).index(name):
+            yield f"{name} has moved"
+    for name, parameter in today.items():
+        if name not in then and parameter["default"] == "required":
+            yield f"{name} is new and required"
+
+
+def test_every_public_name_of_its_python_api_can_be_called_as_before(release_1):
+    script = ROOT / "tests/releases/python_api.py"
+    then = json.loads(release_1.python(script))
+    today = json.loads(subprocess.run([sys.executable, script], stdout=subprocess.PIPE, check=True).stdout)
+    assert "device" in then["dtypematrix.Client.support"]
+    assert then.keys() - today.keys() == set()
+    assert [f"{name}: {fault}" for name in then for fault in broken_calls(then[name], today[name])] == []
+
+
+def test_todays_record_of_settings_commands_routes_and_fields_holds_all_of_its_record(release_1):
+    def parsed(record):
+        lines = [line.partition(":") for line in record.splitlines()]
+        return {name: set(parts.split()) for name, _, parts in lines}
+
+    path = "tests/data/public_names.txt"
+    then = parsed(subprocess.check_output(["git", "show", f"{RELEASE_1}:{path}"], cwd=ROOT, text=True))
+    today = parsed((ROOT / path).read_text())
+    assert [name for name, parts in then.items() if name not in today or parts - today[name]] == []
+
+
 def fields_of(document, schema, place):
     """Yield each field's place with the words that it may hold, or with None if it may hold any text."""
     if "$ref" in schema:

@@ -16,8 +16,8 @@ from dtypematrix.cli.terminal import out, plain, status_style
 from dtypematrix.cli.upload import read_report
 from dtypematrix.client import Client
 from dtypematrix.errors import BadInput
+from dtypematrix.later_releases import TolerantReport
 from dtypematrix.measurements import Measurement, Origin
-from dtypematrix.tolerance import TolerantReport
 from dtypematrix.wording import sentences, with_serious_caveats
 
 _HEADINGS = ("change", "op", "dtype", "mode", "base", "head", "reason")

@@ -6,9 +6,6 @@ A report may bring a framework that has no record. It is then known by its name 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from dtypematrix.names.backends import Backend as Backend
-from dtypematrix.names.modes import Mode as Mode
-from dtypematrix.names.modes import resolve_mode as resolve_mode
 from dtypematrix.names.spelling import among, clean, fold, new_name, spelling_table
 
 DEFAULT_FRAMEWORK = "torch"

@@ -1,0 +1,57 @@
+"""Prints, as JSON, the parameters of everything public in whichever release is installed.
+
+Public are the two packages' exports, and what the client takes, returns and raises.
+"""
+
+import importlib
+import inspect
+import json
+
+import dtypematrix
+import dtypematrix_worker
+
+PUBLIC = {
+    "dtypematrix": dtypematrix.__all__,
+    "dtypematrix_worker": dtypematrix_worker.__all__,
+    "dtypematrix.answers": ["Answer", "Evidence", "Hint"],
+    "dtypematrix.changes": ["Change", "Diff", "Side"],
+    "dtypematrix.client": ["Client"],
+    "dtypematrix.errors": ["BadInput", "BadName", "MissingExtra", "NotAllowed", "ServerAway", "Unavailable"],
+    "dtypematrix.fleet": ["Probe", "ProbeRequest"],
+    "dtypematrix.notes": ["Note", "NoteContent"],
+    "dtypematrix.report": ["CaseResult", "Environment", "InvalidReport", "Report", "Result", "parse_report"],
+    "dtypematrix.testing.current": ["DtypematrixWarning"],
+}
+
+
+def default_of(parameter):
+    if parameter.default is parameter.empty:
+        return "required"
+    is_a_literal = isinstance(parameter.default, str | int | float | None)
+    return repr(parameter.default) if is_a_literal else "optional"
+
+
+def parameters_of(thing):
+    try:
+        parameters = inspect.signature(thing).parameters
+    except (TypeError, ValueError):
+        return {}  # It is not callable, or is an exception without parameters of its own.
+    return {name: {"kind": each.kind.name, "default": default_of(each)} for name, each in parameters.items()}
+
+
+def members_of(thing):
+    """A class's public methods and properties, without those that it inherits from a library."""
+    ours = [each for each in getattr(thing, "__mro__", ()) if each.__module__.startswith("dtypematrix")]
+    return {name for each in ours for name in vars(each) if not name.startswith("_") and hasattr(thing, name)}
+
+
+def described():
+    for module, names in PUBLIC.items():
+        for name in names:
+            thing = getattr(importlib.import_module(module), name)
+            yield f"{module}.{name}", parameters_of(thing)
+            for member in members_of(thing):
+                yield f"{module}.{name}.{member}", parameters_of(getattr(thing, member))
+
+
+print(json.dumps(dict(described())))
