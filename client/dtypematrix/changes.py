@@ -52,7 +52,7 @@ class Change(BaseModel):
     reason: str | None = Field(description="What goes wrong on the worse side.")
     driver_only: bool = Field(description="Nothing but the driver differs between the two sides.")
     serious: bool = Field(False, description="The change is that a serious caveat came or went.")
-    build_changes: list[str] = Field([], description="How the variant changed with the version. It may be the cause.")
+    build_changes: list[str] = Field([], description="How the build changed with the version. It may be the cause.")
 
     @property
     def id(self) -> str:
@@ -224,7 +224,7 @@ def _fair_difference(before: Result, after: Result) -> _Difference | None:
 
 
 def _build_changes(before: Origin, after: Origin) -> list[str]:
-    """How the variant differs between two versions of a framework on one device."""
+    """How the build differs between two versions of a framework on one device."""
     is_an_upgrade = before.framework == after.framework and before.version != after.version
     if not is_an_upgrade or before.device != after.device:
         return []
@@ -234,6 +234,8 @@ def _build_changes(before: Origin, after: Origin) -> list[str]:
         new = after.variant.get(name, "none")
         if old != new:
             changes.append(f"{name}: {old} became {new}")
+    if before.math_library and after.math_library and before.math_library != after.math_library:
+        changes.append(f"math library: {before.math_library} became {after.math_library}")
     return changes
 
 

@@ -31,6 +31,8 @@ class Origin:
     device_name: str
     variant: Mapping[str, str]
     driver: str | None = None
+    # The library that the framework was built to take functions such as sqrt from.
+    math_library: str | None = None
 
     @classmethod
     def of(cls, report: Report, source: str) -> Self:
@@ -48,6 +50,7 @@ class Origin:
             device_name=environment.device_name,
             variant=environment.variant,
             driver=environment.details.get("driver"),
+            math_library=environment.details.get("math_library"),
         )
 
     @property

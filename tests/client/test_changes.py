@@ -5,7 +5,7 @@ import pytest
 from dtypematrix.changes import changes_in
 from dtypematrix.measurements import Measurement, Origin
 from dtypematrix.report import Report
-from support import H100, report, result, run
+from support import H100, python_for, report, result, run
 
 
 def changes(*bodies):
@@ -133,6 +133,15 @@ def test_diff_says_when_the_build_changed_with_the_version(tmp_path):
     row = run("diff", tmp_path / "base.json", tmp_path / "head.json").stdout.splitlines()[1]
     assert row.startswith("regression (builds differ)")
     assert row.rstrip().endswith("1 ulp. The build may be the cause (blas: open became mkl).")
+
+
+def test_a_change_that_came_with_mkl_says_so(lite):
+    for version in ("2.1.2", "2.4.1"):
+        cell = ["--op", "sqrt", "--dtype", "float64", "--device", "cpu"]
+        assert run("probe", *cell, "--python", python_for("torch", version), "--upload", env=lite.env).returncode == 0
+    (change,) = lite.get("/changes")["items"]
+    assert change["build_changes"] == ["math library: default became MKL"]
+    assert "in another build (math library: default became MKL)" in lite.http.get("/ui/changes").text
 
 
 @pytest.mark.parametrize(("qr", "exit_code"), [([result("unsupported", op="qr")], 1), ([], 0)])

@@ -105,6 +105,7 @@ def _with_new_runs(connection: Connection, loaded: dict[int, StoredRun]) -> dict
             device_name=row.device_name,
             variant=row.variant,
             driver=row.details.get("driver"),
+            math_library=row.details.get("math_library"),
         )
         found[row.id] = StoredRun(
             id=row.id,

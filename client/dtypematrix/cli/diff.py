@@ -63,9 +63,12 @@ def _status(side: Side) -> Text:
 
 
 def _reason(change: Change) -> str:
+    reason = change.reason
+    if reason and change.kind == "fix":
+        reason = f"was: {reason}"
     if change.build_changes:
-        return sentences(change.reason, f"The build may be the cause ({'; '.join(change.build_changes)}).")
-    return change.reason or ""
+        return sentences(reason, f"The build may be the cause ({'; '.join(change.build_changes)}).")
+    return reason or ""
 
 
 def _row(change: Change) -> list[Text]:

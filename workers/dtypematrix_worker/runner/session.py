@@ -106,6 +106,7 @@ class Session:
 
         settings = {name: os.environ[name] for name in job.variables if os.environ.get(name)}
         details = {"system": platform.system(), "python": platform.python_version(), "numpy": np.__version__}
+        details |= adapter.build_details()
         if driver := adapter.backend.driver():
             details["driver"] = driver
         identity = replace(identity, variant=settings | versions, details=details | identity.details)

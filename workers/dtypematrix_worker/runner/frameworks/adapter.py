@@ -116,6 +116,10 @@ class Adapter(ABC):
         self.synchronise()
         return None
 
+    def build_details(self) -> dict[str, str]:
+        """What may explain a difference between two versions, without making an environment of its own."""
+        return {}
+
     def preload(self, wanted: Preload) -> None:  # noqa: B027
         """Import what sessions will need, once, before they are forked."""
 

@@ -91,6 +91,11 @@ class TorchAdapter(Adapter):
         toolkit = self.backend.torch_toolkit(torch)
         return {"toolkit": toolkit} if toolkit else {}
 
+    def build_details(self) -> dict[str, str]:
+        if self.backend.is_accelerator:
+            return {}
+        return {"math_library": "MKL" if self.torch.backends.mkl.is_available() else "default"}
+
     def preload(self, wanted: Preload) -> None:
         if wanted.catalogue:
             # If it fails here it fails again in a session, which can report the error.
