@@ -13,16 +13,17 @@ import signal
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
-from cachetools import cached
+from cachetools import LRUCache, cached
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
@@ -31,13 +32,17 @@ from dtypematrix.cli.upload import read_report
 from dtypematrix.errors import BadInput
 from dtypematrix.names.ops import canonical_op, resolve_op
 from dtypematrix.names.versions import public_version
-from dtypematrix.report import Report
+from dtypematrix.report import Report, Result
 from dtypematrix.statuses import Status
 
 FORK = multiprocessing.get_context("fork")
-SECONDS_FOR_A_CELL = 300
+SECONDS_FOR_A_CELL = 120
+# A fork costs as much as ten cells.
+CELLS_IN_A_FORK = 500
 LONGEST_ERROR = 120
 INDEX_AND_MASK_DTYPES = (torch.int64, torch.int32, torch.bool)
+# Samples hold numbers from -9 to 9, so one of these is unlike any of them.
+OTHER_DATA = (0.0, 96.0)
 # Nothing converts to or from these, so they are viewed as bytes.
 PACKED_DTYPES = {getattr(torch, name, None) for name in ("float4_e2m1fn_x2", "int4", "uint4")}
 # The names under which reports hold the entries that differ from others only in case.
@@ -63,9 +68,19 @@ FAILURES = (Verdict.REFUSES, Verdict.ACCEPTS, Verdict.LOST)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Claim:
+    """What the report says of a catalogue entry in a dtype."""
+
+    # The entry's position in the catalogue.
+    index: int
     op: str
     dtype: str
+    status: Status
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: Claim
     verdict: Verdict
     call: str = ""
 
@@ -143,7 +158,7 @@ def generated(entry: Any, dtype: Any) -> tuple[list[Call], bool]:
     return calls, True
 
 
-@cached({}, key=lambda entry, dtype: (id(entry), dtype))
+@cached(LRUCache(8), key=lambda entry, dtype: (id(entry), dtype))
 def samples_to_convert(entry: Any, dtype: Any) -> list[Call]:
     calls, _ = generated(entry, dtype)
     return calls
@@ -230,17 +245,20 @@ class KernelWatch(TorchDispatchMode):  # type: ignore[misc]
         return func(*args, **(kwargs or {}))
 
 
-def could_come_from_a_shortcut(output: Any, call: Call) -> bool:
-    """It is empty, constant, or one of the inputs again."""
+def has_no_new_values(output: Any, call: Call) -> bool:
+    """It is empty, or one of the inputs again."""
     values = values_of(output)
     if len(values) == 0:
         return True
     if len(values) == 1:
         return not call.tensors  # A factory may write a single value without its kernel.
-    if (values == values[0]).all():
-        return True
     inputs = [values_of(each) for each in call.tensors if each.numel() == len(values)]
     return any((each == values).all() for each in inputs)
+
+
+def is_constant(output: Any) -> bool:
+    values = values_of(output)
+    return bool((values == values[:1]).all())
 
 
 def asks_for_no_work(call: Call) -> bool:
@@ -264,14 +282,13 @@ def comparable(output: Any) -> list[Any]:
 
 
 def ignores_its_data(entry: Any, call: Call, output: Any, dtype: Any) -> bool:
-    """No output has the dtype, and other data give the same output, as in `rand_like(x, dtype=float64)`."""
-    if any(each.dtype is dtype for each in tensors_in(output)):
+    """It makes only constants in the dtype, and other data give the same output, as in rand_like(x, dtype=float64)."""
+    if any(each.dtype is dtype and not is_constant(each) for each in tensors_in(output)):
         return False
-    for fill in (torch.zeros, torch.ones):
+    data_places = [place for place in call.places_of(dtype) if torch.is_tensor(call.leaves[place])]
+    for place, value in product(data_places, OTHER_DATA):
         leaves = list(call.leaves)
-        for place in call.places_of(dtype):
-            if torch.is_tensor(leaves[place]):
-                leaves[place] = in_dtype(fill(leaves[place].shape), dtype)
+        leaves[place] = in_dtype(torch.full(leaves[place].shape, value), dtype)
         try:
             other_output = replace(call, leaves=leaves).make(entry)
         except Exception:
@@ -286,7 +303,7 @@ def reaches_a_kernel(entry: Any, call: Call, output: Any, dtype: Any) -> bool:
     if asks_for_no_work(call):
         return False
     outputs = tensors_in(output)
-    if outputs and all(could_come_from_a_shortcut(each, call) for each in outputs):
+    if outputs and all(has_no_new_values(each, call) for each in outputs):
         return False
     with suppress(Exception), KernelWatch() as watch:
         call.make(entry)
@@ -298,7 +315,7 @@ def has_a_number_beyond(call: Call, dtype: Any) -> bool:
     for number in call.leaves:
         if isinstance(number, float):
             try:
-                torch.full((), number, dtype=dtype)
+                torch.full((2,), number, dtype=dtype)
             except RuntimeError as error:
                 if "without overflow" in str(error):
                     return True
@@ -328,43 +345,44 @@ def op_of(entry: Any) -> str:
     return canonical_op(".".join(filter(None, [name, entry.variant_test_name])))
 
 
-def audit_cell(entry: Any, dtype_name: str, status: Status) -> Finding:
-    """The first call that contradicts the status, or else the first shortcut."""
+def audit_claim(claim: Claim) -> Finding:
+    """The first call that contradicts the claim, or else the first shortcut."""
     signal.alarm(SECONDS_FOR_A_CELL)
-    dtype = getattr(torch, dtype_name)
-    finding = Finding(op_of(entry), dtype_name, Verdict.UNTRIED)
+    entry = op_db[claim.index]
+    dtype = getattr(torch, claim.dtype)
+    finding = Finding(claim, Verdict.UNTRIED)
     for call in all_calls(entry, dtype):
         if not is_ordinary(call, dtype):
             continue
-        verdict, text = judge_call(entry, call, dtype, status)
+        verdict, text = judge_call(entry, call, dtype, claim.status)
         if verdict in FAILURES:
-            return replace(finding, verdict=verdict, call=text)
+            return Finding(claim, verdict, text)
         if verdict is not Verdict.UNTRIED and finding.verdict is not Verdict.SHORTCUT:
-            finding = replace(finding, verdict=verdict, call=text)
+            finding = Finding(claim, verdict, text)
     return finding
 
 
-def audit_cells(index: int, statuses: Mapping[str, Status]) -> list[Finding]:
+def audit_quietly(claims: Sequence[Claim]) -> list[Finding]:
     # Kernels and LAPACK print complaints of their own.
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
         os.dup2(nowhere.fileno(), sys.stderr.fileno())
-    return [audit_cell(op_db[index], dtype, status) for dtype, status in statuses.items()]
+    return [audit_claim(claim) for claim in claims]
 
 
-def audit_entry(index: int, statuses: Mapping[str, Status]) -> list[Finding]:
-    """In a fork. If that fails, each cell gets a fork of its own."""
+def audit_in_a_fork(claims: Sequence[Claim]) -> list[Finding]:
+    """If the fork is lost, each half of the claims gets another, until the one at fault is alone."""
     try:
         with ProcessPoolExecutor(1, FORK) as fork:
-            return fork.submit(audit_cells, index, statuses).result()
+            return fork.submit(audit_quietly, claims).result()
     except Exception as error:
-        if len(statuses) == 1:
-            return [Finding(op_of(op_db[index]), dtype, Verdict.LOST, repr(error)) for dtype in statuses]
-    return [finding for dtype, status in statuses.items() for finding in audit_entry(index, {dtype: status})]
+        if len(claims) == 1:
+            return [Finding(claims[0], Verdict.LOST, repr(error))]
+    half = len(claims) // 2
+    return audit_in_a_fork(claims[:half]) + audit_in_a_fork(claims[half:])
 
 
-def statuses_to_audit(report: Report, asked: Sequence[str]) -> dict[int, dict[str, Status]]:
-    """By the entry's index in the catalogue, and then by dtype."""
+def claims_of(report: Report, asked: Sequence[str]) -> list[Claim]:
     environment = report.environment
     measured = (environment.framework, public_version(environment.version), environment.backend)
     if measured != ("torch", public_version(torch.__version__), "cpu"):
@@ -374,14 +392,14 @@ def statuses_to_audit(report: Report, asked: Sequence[str]) -> dict[int, dict[st
         )
     ops = [op_of(entry) for entry in op_db]
     wanted = {resolve_op(name, ops) for names in asked for name in names.split(",")} or set(ops)
-    by_op: dict[str, dict[str, Status]] = {}
+    by_op: dict[str, list[Result]] = {}
     for result in report.results:
         is_a_claim = result.mode == "forward" and result.status in ("supported", "unsupported")
         if is_a_claim and result.op in wanted and hasattr(torch, result.dtype):
-            by_op.setdefault(result.op, {})[result.dtype] = result.status
+            by_op.setdefault(result.op, []).append(result)
     if not by_op:
         raise BadInput("The report has no supported or unsupported forward cell of those catalogue entries.")
-    return {index: by_op[op] for index, op in enumerate(ops) if op in by_op}
+    return [Claim(index, op, each.dtype, each.status) for index, op in enumerate(ops) for each in by_op.get(op, ())]
 
 
 def print_cells(verdict: Verdict, findings: Sequence[Finding]) -> None:
@@ -389,11 +407,11 @@ def print_cells(verdict: Verdict, findings: Sequence[Finding]) -> None:
     by_op: dict[str, list[Finding]] = {}
     for finding in findings:
         if finding.verdict is verdict:
-            by_op.setdefault(finding.op, []).append(finding)
+            by_op.setdefault(finding.claim.op, []).append(finding)
     if by_op:
         print(f"{verdict.value}:")
     for op, of_op in sorted(by_op.items()):
-        print(f"  {op}: {' '.join(each.dtype for each in of_op)}")
+        print(f"  {op}: {' '.join(each.claim.dtype for each in of_op)}")
         if of_op[0].call:
             print(f"      {of_op[0].call}")
 
@@ -402,12 +420,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", type=Path, help="from dtypematrix probe --suite full --out FILE")
     parser.add_argument("--op", action="append", default=[], help="only these; repeat it, or use commas")
-    parser.add_argument("--jobs", type=int, default=1, help="how many entries to audit at once")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes work at once")
     options = parser.parse_args()
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     try:
-        statuses = statuses_to_audit(read_report(options.report), options.op)
+        claims = claims_of(read_report(options.report), options.op)
     except BadInput as error:
         parser.error(str(error))
 
@@ -419,13 +437,14 @@ def main() -> int:
     with KernelWatch():
         torch.ones(1).neg()
     gc.freeze()
+    batches = [claims[start : start + CELLS_IN_A_FORK] for start in range(0, len(claims), CELLS_IN_A_FORK)]
     with ProcessPoolExecutor(options.jobs, FORK) as pool:
-        findings = [each for of_entry in pool.map(audit_entry, statuses, statuses.values()) for each in of_entry]
+        findings = [each for of_batch in pool.map(audit_in_a_fork, batches) for each in of_batch]
 
     for verdict in (Verdict.SHORTCUT, *FAILURES):
         print_cells(verdict, findings)
     counts = Counter(each.verdict for each in findings)
-    print(f"Of {len(findings):,} cells of {len(statuses):,} entries:")
+    print(f"Of {len(findings):,} cells of {len({claim.index for claim in claims}):,} entries:")
     for verdict in Verdict:
         print(f"{counts[verdict]:>8,} {verdict.value}")
     return 1 if any(counts[verdict] for verdict in FAILURES) else 0
