@@ -441,7 +441,7 @@ def main() -> int:
     with ProcessPoolExecutor(options.jobs, FORK) as pool:
         findings = [each for of_batch in pool.map(audit_in_a_fork, batches) for each in of_batch]
 
-    for verdict in (Verdict.SHORTCUT, *FAILURES):
+    for verdict in (Verdict.UNTRIED, Verdict.SHORTCUT, *FAILURES):
         print_cells(verdict, findings)
     counts = Counter(each.verdict for each in findings)
     print(f"Of {len(findings):,} cells of {len({claim.index for claim in claims}):,} entries:")
