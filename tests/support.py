@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 import uuid
@@ -65,6 +66,15 @@ def python_for(framework, version):
     if not python.exists():
         missing(f"{framework} {version} is not installed; run make environments")
     return str(python)
+
+
+def with_startup_code(folder, code):
+    """An interpreter that runs some code first, as a broken or patched install would."""
+    (folder / "sitecustomize.py").write_text(textwrap.dedent(code))
+    python = folder / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{folder}" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    return python
 
 
 def missing(reason):

@@ -1,10 +1,8 @@
 import json
-import sys
-import textwrap
 
 import pytest
 
-from support import ROOT, run
+from support import ROOT, run, with_startup_code
 
 BROKEN_OPS = ROOT / "tests/data/broken_ops.py"
 EXPECTED = {
@@ -34,15 +32,6 @@ def probe(folder, *arguments, env=None):
     done = run("probe", "--device", "cpu", "--out", folder / "report.json", *arguments, env=env)
     assert done.returncode == 0, done.stderr
     return {(each["op"], each["dtype"]): each for each in json.loads((folder / "report.json").read_text())["results"]}
-
-
-def with_startup_code(folder, code):
-    """An interpreter that runs some code first, as a broken or patched install would."""
-    (folder / "sitecustomize.py").write_text(textwrap.dedent(code))
-    python = folder / "python"
-    python.write_text(f'#!/bin/sh\nPYTHONPATH="{folder}" exec "{sys.executable}" "$@"\n')
-    python.chmod(0o755)
-    return python
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from dtypematrix_worker.execution.targets import environment_in, find_targets, o
 from dtypematrix_worker.judging.expectations import Trial
 from dtypematrix_worker.judging.finding import Finding
 from dtypematrix_worker.judging.verdict import Cell
+from dtypematrix_worker.output.lacking import script_of_a_lacking_op
 from dtypematrix_worker.output.standalone import case_script, catalogue_script
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
@@ -27,7 +28,7 @@ from dtypematrix_worker.runner.protocol import (
 )
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.core import findings_for, planned_trials
-from dtypematrix_worker.suites.selection import Selection, chosen_ops
+from dtypematrix_worker.suites.selection import Selection, chosen_ops, known_entries
 from dtypematrix_worker.suites.sweep import Limits
 
 # A case with more rows than this is thinned, unless a failure here shows which row matters.
@@ -99,7 +100,9 @@ def _script_of_a_record(cell: Cell, trial: Trial, trier: CaseTrier | None, backe
 def _script_of_an_entry(selection: Selection, asked: str | None, trier: CaseTrier, backend: Backend) -> str:
     runner = trier.runner
     entries = catalogue.entries(runner)
-    name = chosen_ops(selection, list(entries))[0]
+    name = chosen_ops(selection, [*entries, *known_entries()])[0]
+    if name not in entries:
+        return script_of_a_lacking_op(name, runner)
     entry = entries[name]
     cell = Cell(name, selection.dtypes[0], selection.modes[0], "")
     if not entry.has(cell.mode):

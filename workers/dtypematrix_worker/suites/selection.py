@@ -11,9 +11,10 @@ from dtypematrix.errors import BadInput, BadName
 from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, has_full_suite, resolve_framework
 from dtypematrix.names.modes import DEFAULT_MODE, Mode, resolve_mode
-from dtypematrix.names.ops import framework_of_op, resolve_op
+from dtypematrix.names.ops import catalogue_names, framework_of_op, resolve_op
 from dtypematrix.report import Result
 from dtypematrix_worker.execution.attempts import CaseTrier
+from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.judging.verdict import Cell
 from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
 from dtypematrix_worker.records.number_formats import FORMATS
@@ -22,6 +23,7 @@ from dtypematrix_worker.records.user_ops import load_probes
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.core import cell_of, probe_cell
+from dtypematrix_worker.suites.lacking import lack_of, probe_lacking
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Selection:
         return op in self.records and framework in self.records[op].calls
 
     def needs_catalogue(self, framework: str) -> bool:
-        return self.full and has_full_suite(framework)
+        """Whether the framework's catalogue must be loaded, for the suite or for an op that was asked for."""
+        if not has_full_suite(framework):
+            return False
+        return self.full or any(name not in self.records for name in chosen_ops(self, known_entries()))
 
     def framework(self, asked: str | None) -> str:
         """The one asked for, or else the first that an op's prefix names, or else the default."""
@@ -71,6 +76,11 @@ class Selection:
         number, count = self.shard
         # By name, so that hosts agree on it whatever else they have selected.
         return zlib.crc32(op.encode()) % count + 1 == number
+
+
+def known_entries() -> list[str]:
+    """The catalogue's ops in every version of torch that we have measured."""
+    return sorted(catalogue_names())
 
 
 def goes_beyond_core(framework: str) -> bool:
@@ -109,7 +119,7 @@ def select(
         paths=[str(path.resolve().parent) for path in probes],
     )
     if not full:
-        chosen_ops(selection, [])
+        chosen_ops(selection, known_entries())
     return selection
 
 
@@ -119,7 +129,7 @@ def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
     try:
         asked = {resolve_op(name, every) for name in selection.ops}
     except BadName as error:
-        hint = "" if selection.full else " Ops outside the core suite need --suite full."
+        hint = "" if selection.full else " An op that is new in torch's catalogue needs --suite full."
         raise BadName(f"{error}{hint}", error.choices) from None
     suite = set(every) if selection.full else {*CORE, *selection.custom}
     return [name for name in every if name in (asked or suite) and selection.is_in_shard(name)]
@@ -148,4 +158,16 @@ def catalogue_tasks(
         for mode in selection.modes
         for name in names
         if name in entries and not selection.has_record(name, framework) and entries[name].has(mode)
+    ]
+
+
+def lacking_tasks(selection: Selection, names: Sequence[str], runner: Runner) -> list[Task]:
+    """For those of these ops, which are not in the runner's catalogue, that its torch really lacks."""
+    lacks = {name: lack_of(name, runner) for name in names if name not in selection.records}
+    return [
+        # The catalogue's revision makes the cell comparable with that of a version which has the op.
+        Task([Cell(name, d, mode, catalogue.REVISION) for d in selection.dtypes], partial(probe_lacking, lack))
+        for mode in selection.modes
+        for name, lack in lacks.items()
+        if lack
     ]

@@ -25,6 +25,8 @@ from dtypematrix_worker.suites.selection import (
     catalogue_tasks,
     chosen_ops,
     goes_beyond_core,
+    known_entries,
+    lacking_tasks,
     record_tasks,
 )
 
@@ -56,9 +58,12 @@ def new_report(environment: Environment, results: list[Result]) -> Report:
 
 def tasks_for(selection: Selection, runner: Runner) -> list[Task]:
     framework = runner.host.framework
-    entries = catalogue.entries(runner) if selection.needs_catalogue(framework) else {}
-    names = chosen_ops(selection, list(entries))
+    needs_catalogue = selection.needs_catalogue(framework)
+    entries = catalogue.entries(runner) if needs_catalogue else {}
+    names = chosen_ops(selection, [*entries, *known_entries()])
     tasks = record_tasks(selection, names, framework) + catalogue_tasks(selection, names, framework, entries)
+    if needs_catalogue:
+        tasks += lacking_tasks(selection, [name for name in names if name not in entries], runner)
     if not tasks and selection.shard[1] == 1:
         ops = ", ".join(selection.ops) or "any op"
         raise BadInput(f"There is no {' or '.join(selection.modes)} probe of {ops} for {framework}.")
@@ -129,7 +134,7 @@ def report_of_a_broken_install(error: ImportFailed, framework: str, selection: S
     failure = error.failure
     assert failure.version is not None
     assert failure.cpu is not None
-    tasks = record_tasks(selection, chosen_ops(selection, []), framework)
+    tasks = record_tasks(selection, chosen_ops(selection, known_entries()), framework)
     reason = tidy(f"{framework} cannot be imported: {failure.error}")
     results = [cell.result("unknown", reason) for task in tasks for cell in task.cells]
     return new_report(environment_of(framework, failure.version, failure.cpu), results)

@@ -84,7 +84,8 @@ class WarmTarget:
         selection = self._selection
         names = chosen_ops(replace(selection, ops=(), full=selection.full or bool(selection.ops)), [])
         cells = [cell for task in record_tasks(selection, names, self.target.framework) for cell in task.cells]
-        key = short_digest(cells, sorted(selection.ops), selection.full and catalogue.REVISION)
+        needs_catalogue = selection.needs_catalogue(self.target.framework)
+        key = short_digest(cells, sorted(selection.ops), needs_catalogue and catalogue.REVISION)
         return Offer(environment=self.environment, sweep=key)
 
     def sweep_tasks(self) -> Sequence[Task]:
