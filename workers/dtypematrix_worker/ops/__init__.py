@@ -31,3 +31,6 @@ CORE = _records_of(cast, mkldnn, layout, elementwise, comparison, reduction, mat
 BEYOND_CORE = _records_of(assignment, grouped_mm, int_mm, optimisers, recurrent)
 
 RECORDS = CORE | BEYOND_CORE
+
+# The module that an op takes seconds to import. A sweep imports it once, and not each time it replaces a runner.
+SLOW_IMPORTS = {op.name: "torch._dynamo" for op in optimisers.OPS}

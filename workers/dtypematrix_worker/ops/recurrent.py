@@ -12,7 +12,7 @@ from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.records.inputs import Domain, moderate
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import Format
-from dtypematrix_worker.records.op import Calls, Case, Op
+from dtypematrix_worker.records.op import Calls, Case, Op, Tensor
 
 _STEPS = 3
 _BATCH = 2
@@ -163,20 +163,29 @@ def _calls(layer: _Layer, arguments: str = "(x,)", context: str = "") -> Calls:
     return {"torch": f"within({context}, lambda: {call})" if context else call}
 
 
-def _cases(layer: _Layer, fmt: Format) -> Iterator[Case]:
-    rows = layer.gates * _HIDDEN
-    args = {
-        "x": moderate(fmt, (_STEPS, _BATCH, _FEATURES)),
+def _arguments(layer: _Layer, fmt: Format, steps: int, batch: int, hidden: int) -> dict[str, Tensor]:
+    rows = layer.gates * hidden
+    return {
+        "x": moderate(fmt, (steps, batch, _FEATURES)),
         "input_weight": moderate(fmt, (rows, _FEATURES), _INPUT_WEIGHTS, seed=1),
-        "hidden_weight": moderate(fmt, (rows, _HIDDEN), _HIDDEN_WEIGHTS, seed=2),
+        "hidden_weight": moderate(fmt, (rows, hidden), _HIDDEN_WEIGHTS, seed=2),
         "input_bias": moderate(fmt, (rows,), _INPUT_WEIGHTS, seed=3),
         "hidden_bias": moderate(fmt, (rows,), _INPUT_WEIGHTS, seed=4),
     }
-    plain = Case("sequence", args)
-    yield plain
 
-    state = {name: moderate(fmt, (1, _BATCH, _HIDDEN), _STATES, seed) for seed, name in enumerate(layer.states)}
-    yield Case("initial state", args | state, calls=_calls(layer, f"(x, ({', '.join(state)}))"))
+
+def _with_a_state(name: str, layer: _Layer, fmt: Format, steps: int, batch: int, hidden: int) -> Case:
+    state = {each: moderate(fmt, (1, batch, hidden), _STATES, seed) for seed, each in enumerate(layer.states)}
+    args = _arguments(layer, fmt, steps, batch, hidden)
+    return Case(name, args | state, calls=_calls(layer, f"(x, ({', '.join(state)}))"))
+
+
+def _cases(layer: _Layer, fmt: Format) -> Iterator[Case]:
+    plain = Case("sequence", _arguments(layer, fmt, _STEPS, _BATCH, _HIDDEN))
+    yield plain
+    yield _with_a_state("initial state", layer, fmt, _STEPS, _BATCH, _HIDDEN)
+    # In bfloat16 the sums above may lose more than the gradient of x is worth. These sums are short.
+    yield _with_a_state("one step of one unit", layer, fmt, steps=1, batch=7, hidden=1)
 
     # On a CPU, whether oneDNN runs an LSTM depends on the dtype, on whether gradients are on, and on this switch.
     yield replace(plain, name="inference", calls=_calls(layer, context="torch.no_grad()"), modes=NOT_BACKWARD)

@@ -90,6 +90,9 @@ def main(framework: str, forks: bool) -> None:
             descriptors = socket.recv_fds(control, 1, 2)[1]
             for name, path in request.preload.lend.items():
                 _borrow(name, path)
+            for name in request.preload.modules:
+                with contextlib.suppress(Exception):  # A case that needs it will report the error.
+                    importlib.import_module(name)
             adapter.preload(request.preload)
             pid = os.fork() if forks else 0
             if not pid:

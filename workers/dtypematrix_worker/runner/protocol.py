@@ -90,6 +90,7 @@ class Preload(Message):
     catalogue: bool = False
     # The paths of single-file modules, by name, to load if the probed interpreter lacks them.
     lend: dict[str, str] = field(default_factory=dict)
+    modules: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from dtypematrix.report import Result
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.judging.verdict import Cell
-from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
+from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS, SLOW_IMPORTS
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.records.user_ops import load_probes
@@ -133,6 +133,12 @@ def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
         raise BadName(f"{error}{hint}", error.choices) from None
     suite = set(every) if selection.full else {*CORE, *selection.custom}
     return [name for name in every if name in (asked or suite) and selection.is_in_shard(name)]
+
+
+def preloaded_modules(selection: Selection, framework: str) -> list[str]:
+    names = selection.records if selection.full else chosen_ops(selection, known_entries())
+    slow = [name for name in names if name in SLOW_IMPORTS and selection.has_record(name, framework)]
+    return sorted({SLOW_IMPORTS[name] for name in slow})
 
 
 def record_tasks(selection: Selection, names: Sequence[str], framework: str) -> list[Task]:

@@ -6,7 +6,7 @@ import queue
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from dtypematrix.errors import BadInput, Unavailable
@@ -18,6 +18,7 @@ from dtypematrix_worker.execution.targets import Target, environment_in, environ
 from dtypematrix_worker.judging.error_messages import tidy
 from dtypematrix_worker.judging.verdict import Cell
 from dtypematrix_worker.records.modes import MODE_RULES
+from dtypematrix_worker.runner.protocol import Preload
 from dtypematrix_worker.suites import catalogue
 from dtypematrix_worker.suites.selection import (
     Selection,
@@ -27,6 +28,7 @@ from dtypematrix_worker.suites.selection import (
     goes_beyond_core,
     known_entries,
     lacking_tasks,
+    preloaded_modules,
     record_tasks,
 )
 
@@ -114,7 +116,8 @@ def sweep(target: Target, selection: Selection, limits: Limits, progress: Progre
     framework = target.framework
     if selection.full and not goes_beyond_core(framework):
         raise BadInput(f"--suite full has no more ops for {framework} than the core suite. Leave it out.")
-    preload = catalogue.preload() if selection.needs_catalogue(framework) else None
+    preload = catalogue.preload() if selection.needs_catalogue(framework) else Preload()
+    preload = replace(preload, modules=preloaded_modules(selection, framework))
     with opened(target, selection.paths, preload) as first:
         environment = environment_in(first)
         tasks = tasks_for(selection, first)
