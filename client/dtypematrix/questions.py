@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Protocol
-from urllib.parse import urlencode
+from urllib.parse import quote_plus
 
 from dtypematrix.errors import BadName
 from dtypematrix.names.devices import Device, DeviceNames
@@ -66,7 +67,11 @@ class Question:
 
     def query_string(self) -> str:
         parts = {"op": self.op, "dtype": self.dtype, **vars(self.scope), "case": self.case}
-        return urlencode({name: value for name, value in parts.items() if value is not None})
+        return "&".join([f"{name}={_quoted(value)}" for name, value in parts.items() if value is not None])
+
+
+# Every answer has an address, and `urlencode` would take a tenth of a lookup's time.
+_quoted = lru_cache(maxsize=4096)(quote_plus)
 
 
 def _given(text: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 NUMPY = "NumPy"
 NAMED_BY_CATALOGUE = "NumPy or SciPy, as torch's catalogue names it"
@@ -49,6 +50,7 @@ _TORCH_IN = re.compile(torch_in(r"(?P<dtype>\w+)"))
 _DISTRIBUTION_OF_TORCH_IN = re.compile(distribution_of_torch_in(r"(?P<dtype>\w+)"))
 
 
+@lru_cache(maxsize=256)
 def check_against(reference: str) -> Check:
     """Any harness may upload reports, so a reference need not be one of ours."""
     if reference in _CHECKS:

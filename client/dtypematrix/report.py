@@ -146,7 +146,8 @@ class Result(BaseModel):
         """The ordinary cases that had no say in the status, because the probe could not judge them."""
         if self.status == "unknown":
             return []
-        return [case for case in self.cases if case.was_dropped]
+        # Every answer asks, and the status alone rules out nearly all cases quickly.
+        return [case for case in self.cases if case.status == "unknown" and case.was_dropped]
 
 
 class Environment(BaseModel):

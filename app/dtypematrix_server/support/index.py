@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -91,7 +91,7 @@ class Index:
 
     def __init__(self, overviews: OverviewCache) -> None:
         self._overviews = overviews
-        self._built = LRUCache[int, SeriesIndex](_MOST_CELLS, getsizeof=lambda index: index.size)
+        self._built = FIFOCache[int, SeriesIndex](_MOST_CELLS, getsizeof=lambda index: index.size)
         self._requested: set[Series] = set()
         self._lock = threading.Lock()
         self._builder = ThreadPoolExecutor(1, "index")

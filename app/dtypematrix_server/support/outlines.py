@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from dtypematrix.answers import Hint, answer_from
 from dtypematrix.measurements import Measurement, Origin
@@ -64,8 +64,8 @@ class Outlines:
     """The caches' keys hold patterns, each of which belongs to one index, so no entry can be used with another."""
 
     def __init__(self) -> None:
-        self._outlines = LRUCache[object, Outline](_MOST_OUTLINES)
-        self._device_hints = LRUCache[object, list[Hint]](_MOST_DEVICE_HINTS)
+        self._outlines = FIFOCache[object, Outline](_MOST_OUTLINES)
+        self._device_hints = FIFOCache[object, list[Hint]](_MOST_DEVICE_HINTS)
 
     def outline(self, scope: Scope, indexes: Sequence[SeriesIndex], cell_id: int) -> Outline:
         """`indexes` are those of the scope's devices."""

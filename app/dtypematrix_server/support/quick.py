@@ -4,6 +4,7 @@ Only the search for the deciding results differs from the route's. Both hand tho
 property test holds the two to the same bytes. Any other question is left to the route.
 """
 
+import asyncio
 import time
 from dataclasses import dataclass
 from functools import lru_cache
@@ -77,6 +78,16 @@ class _Questions:
         return _Selection(scope, asked_about, siblings)
 
 
+@dataclass(frozen=True)
+class _Check:
+    """One look at the database. The requests that come soon after it share its outcome."""
+
+    began_at: float
+    # How many transactions this process had committed by then.
+    commits: int
+    questions: asyncio.Task[_Questions]
+
+
 class QuickAnswers:
     """Its caches have no locks, because only the event loop's thread touches them."""
 
@@ -85,29 +96,21 @@ class QuickAnswers:
         self.index = Index(overviews)
         self._outlines = Outlines()
         self._blocks = LRUCache[tuple[Lineage, int], _Block](_MOST_RESULT_BYTES, lambda block: block.json_bytes)
-        self._questions: _Questions | None = None
-        self._checked_at = 0.0
-        self._commits_seen = 0
+        self._questions_for = lru_cache(maxsize=1)(_Questions)
+        self._last_check: _Check | None = None
 
-    def _read_overview(self) -> Overview:
+    def _read_questions(self) -> _Questions:
         with self._overviews.read() as (_, overview):
-            return overview
+            return self._questions_for(overview)
 
     async def _fresh_questions(self) -> _Questions:
-        questions = self._questions
         now = time.monotonic()
         commits = self._overviews.database.commits
-        if questions is not None and commits == self._commits_seen and now - self._checked_at < _FRESH_SECONDS:
-            return questions
-        overview = await run_in_threadpool(self._read_overview)
-        questions = self._questions
-        if questions is None or questions.overview is not overview:
-            questions = _Questions(overview)
-        if now >= self._checked_at:  # Otherwise a check that began later has overtaken this one.
-            self._questions = questions
-            self._checked_at = now
-            self._commits_seen = commits
-        return questions
+        check = self._last_check
+        if check is None or check.commits != commits or now - check.began_at > _FRESH_SECONDS:
+            check = _Check(now, commits, asyncio.create_task(run_in_threadpool(self._read_questions)))
+            self._last_check = check
+        return await asyncio.shield(check.questions)
 
     def _read_block(self, lineage: Lineage, number: int) -> _Block:
         first_id = number * _RESULTS_PER_BLOCK
