@@ -7,7 +7,6 @@ import logging
 import time
 from functools import lru_cache
 
-from pydantic_core import to_json
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Send
@@ -97,7 +96,7 @@ class FrontMiddleware:
             return None  # The route will meet the error too, and report it properly.
         if answer is None:
             return None
-        return await _send_with_etag(send, to_json(answer), headers.get(b"if-none-match", b""))
+        return await _send_with_etag(send, answer, headers.get(b"if-none-match", b""))
 
     def _record(self, asgi: AsgiScope, status: int, seconds: float) -> None:
         # Use the route's pattern. Addresses have no bound, and somebody may have put a token in one.

@@ -249,7 +249,7 @@ def _probe_command(question: Question) -> str:
     return shlex.join([*words, "--upload"])
 
 
-def _evidence_of(measurement: Measurement) -> Evidence:
+def evidence_of(measurement: Measurement) -> Evidence:
     origin, result = measurement.origin, measurement.result
     return Evidence(
         run=origin.run,
@@ -273,8 +273,8 @@ def _merged_traits(results: Sequence[Result]) -> dict[str, str]:
     return merged
 
 
-def _what_results_say(results: Sequence[Result]) -> dict[str, Any]:
-    """The fields of an answer that merge its deciding results, which come newest first."""
+def what_results_say(results: Sequence[Result]) -> dict[str, Any]:
+    """The fields of an answer that merge its deciding results, in the answer's order. The results come newest first."""
     status = agreed(each.status for each in results)
     return {
         "blocked_by": agreed(each.blocked_by for each in results),
@@ -302,10 +302,10 @@ def _answering_scope(asked: Scope, chosen: Sequence[Measurement]) -> Scope:
     return asked
 
 
-def assemble_answer(
+def _assembled(
     question: Question, chosen: Sequence[Measurement], since: str | None, related: list[Hint], site: str
 ) -> Answer:
-    """Every answer is made here. Only `since` and `related` depend on more than the deciding measurements."""
+    """Only `since` and `related` depend on more than the deciding measurements."""
     status = combined_status(chosen)
     return Answer(
         op=question.op,
@@ -316,9 +316,9 @@ def assemble_answer(
         supported=MEANINGS[status].supported,
         action=MEANINGS[status].action,
         reason=combined_reason(chosen),
-        **_what_results_say([each.result for each in chosen]),
+        **what_results_say([each.result for each in chosen]),
         measured_on=sorted({each.origin.device.model for each in conclusive(chosen)}),
-        evidence=[_evidence_of(each) for each in chosen],
+        evidence=[evidence_of(each) for each in chosen],
         related=related,
         since=since,
         command=_probe_command(question) if status == "unknown" else None,
@@ -340,4 +340,4 @@ def answer_from(
     measured = conclusive(measurements)
     nearby = _nearby(measured, _answering_scope(question.scope, chosen), devices)
     related = nearby + note_hints(question, devices, notes)
-    return assemble_answer(question, chosen, _since(chosen, measured), related, site)
+    return _assembled(question, chosen, _since(chosen, measured), related, site)

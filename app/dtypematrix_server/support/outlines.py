@@ -22,6 +22,7 @@ from dtypematrix_server.support.index import Pattern, SeriesIndex
 _MOST_OUTLINES = 30_000
 _MOST_DEVICE_HINTS = 60_000
 
+_VERDICT_FIELDS = {"device", "framework", "version", "mode", "case", "status", "supported", "action", "since"}
 _STAND_INS = {
     status: Result(op="mul", dtype="bool", mode="forward", probe="-", status=status) for status in get_args(Status)
 }
@@ -40,7 +41,9 @@ class Decider(NamedTuple):
 
 @dataclass(frozen=True)
 class Outline:
-    since: str | None
+    # The answer's fields from `device` to `since`.
+    verdict: dict[str, object]
+    measured_on: list[str]
     version_hints: list[Hint]
     # The question's scope, narrowed to the version that answers.
     answering_scope: Scope
@@ -75,7 +78,8 @@ class Outlines:
             measurements, sources = _stand_ins(indexes, patterns)
             answer = answer_from(Question("mul", "bool", scope), measurements)
             outline = Outline(
-                since=answer.since,
+                verdict=answer.model_dump(include=_VERDICT_FIELDS),
+                measured_on=answer.measured_on,
                 version_hints=answer.related,
                 answering_scope=replace(scope, version=answer.version),
                 deciders=[sources[evidence.run] for evidence in answer.evidence],

@@ -1,7 +1,8 @@
 """The usual `/support` question, about a whole cell with a known result, answered from memory.
 
-Only the search for the deciding results differs from the route's. Both hand those to `assemble_answer`, and a
-property test holds the two to the same bytes. Any other question is left to the route.
+The shared answer rules make both of an answer's parts: an outline, which cells with the same statuses share, and the
+details of its results. Here the two are only looked up and joined. Any other question is left to the route, which is
+the definition. A property test holds the two to the same bytes.
 """
 
 import asyncio
@@ -10,31 +11,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
-from cachetools import LRUCache
+from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from dtypematrix.answers import Answer, assemble_answer, note_hints
+from dtypematrix.answers import Hint, evidence_of, note_hints
 from dtypematrix.errors import BadName
-from dtypematrix.measurements import Measurement
+from dtypematrix.measurements import Measurement, combined_reason
 from dtypematrix.questions import Question, Scope, understand, understand_scope
-from dtypematrix.report import Result
-from dtypematrix_server.storage.overview import Lineage, Overview, OverviewCache
-from dtypematrix_server.storage.timeline import Series, bodies_of
+from dtypematrix_server.storage.overview import Overview, OverviewCache
+from dtypematrix_server.storage.timeline import Series
+from dtypematrix_server.support.details import Details, DetailsCache
 from dtypematrix_server.support.index import Index
-from dtypematrix_server.support.outlines import Outlines
+from dtypematrix_server.support.outlines import Outline, Outlines
 
 # What another process has stored shows here within this time.
 _FRESH_SECONDS = 0.5
-# Results that arrived together tend to be asked for together, so they are fetched in blocks of neighbouring ids.
-_RESULTS_PER_BLOCK = 32
-# Counted as JSON. Parsed, they take about eight times as much.
-_MOST_RESULT_BYTES = 25_000_000
-
-
-@dataclass(frozen=True)
-class _Block:
-    results: dict[int, Result]
-    json_bytes: int
 
 
 @dataclass(frozen=True)
@@ -88,6 +79,22 @@ class _Check:
     questions: asyncio.Task[_Questions]
 
 
+def _joined(question: Question, outline: Outline, details: Details, related: list[Hint], site: str) -> bytes:
+    """Return the answer's JSON."""
+    pairs = zip(outline.deciders, details.results, strict=True)
+    deciding = [Measurement(decider.origin, result) for decider, result in pairs]
+    before = {"op": question.op, "dtype": question.dtype, **outline.verdict, "reason": combined_reason(deciding)}
+    after = {
+        "measured_on": outline.measured_on,
+        "evidence": [evidence_of(measurement) for measurement in deciding],
+        "related": related,
+        "command": None,
+        "url": f"{site}/ui/cell?{question.query_string()}",
+    }
+    # Three objects become one when the braces between them go.
+    return b",".join([to_json(before)[:-1], details.json[1:-1], to_json(after)[1:]])
+
+
 class QuickAnswers:
     """Its caches have no locks, because only the event loop's thread touches them."""
 
@@ -95,7 +102,7 @@ class QuickAnswers:
         self._overviews = overviews
         self.index = Index(overviews)
         self._outlines = Outlines()
-        self._blocks = LRUCache[tuple[Lineage, int], _Block](_MOST_RESULT_BYTES, lambda block: block.json_bytes)
+        self._details = DetailsCache(overviews)
         self._questions_for = lru_cache(maxsize=1)(_Questions)
         self._last_check: _Check | None = None
 
@@ -112,26 +119,8 @@ class QuickAnswers:
             self._last_check = check
         return await asyncio.shield(check.questions)
 
-    def _read_block(self, lineage: Lineage, number: int) -> _Block:
-        first_id = number * _RESULTS_PER_BLOCK
-        with self._overviews.read() as (connection, overview):
-            if overview.lineage is not lineage:
-                return _Block({}, 1)  # The database has been replaced, and these ids mean other results now.
-            bodies = bodies_of(connection, range(first_id, first_id + _RESULTS_PER_BLOCK))
-        results = {result_id: Result.from_stored(body) for result_id, body in bodies.items()}
-        return _Block(results, sum(map(len, bodies.values())))
-
-    async def _result(self, lineage: Lineage, result_id: int) -> Result | None:
-        number = result_id // _RESULTS_PER_BLOCK
-        block = self._blocks.get((lineage, number))
-        if block is None or result_id not in block.results:
-            block = await run_in_threadpool(self._read_block, lineage, number)
-            if block.json_bytes <= _MOST_RESULT_BYTES:
-                self._blocks[lineage, number] = block
-        return block.results.get(result_id)
-
-    async def answer(self, query: str, site: str) -> Answer | None:
-        """None leaves the question to the route."""
+    async def answer(self, query: str, site: str) -> bytes | None:
+        """Return the answer's JSON. None leaves the question to the route."""
         asked = dict(parse_qsl(query, keep_blank_values=True))
         if asked.get("case"):
             return None
@@ -146,7 +135,7 @@ class QuickAnswers:
             return None
         return await self._answer(Question(cell.op, cell.dtype, selection.scope), selection, questions.overview, site)
 
-    async def _answer(self, question: Question, selection: _Selection, overview: Overview, site: str) -> Answer | None:
+    async def _answer(self, question: Question, selection: _Selection, overview: Overview, site: str) -> bytes | None:
         cell_id = overview.cell_ids.get((question.op, question.dtype, question.scope.mode))
         indexes = self.index.of(selection.asked_about)
         sibling_indexes = {model: self.index.of(series) for model, series in selection.siblings.items()}
@@ -164,11 +153,8 @@ class QuickAnswers:
             related += self._outlines.hints_about(model, outline.answering_scope, of_model, cell_id, devices)
         related += note_hints(question, devices, overview.notes)
 
-        deciding = []
-        for decider in outline.deciders:
-            result_id = indexes[decider.index_number].result_id(cell_id, decider.transition)
-            result = await self._result(overview.lineage, result_id)
-            if result is None:
-                return None
-            deciding.append(Measurement(decider.origin, result))
-        return assemble_answer(question, deciding, outline.since, related, site)
+        result_ids = [indexes[each.index_number].result_id(cell_id, each.transition) for each in outline.deciders]
+        details = await self._details.of(overview.lineage, tuple(result_ids))
+        if details is None:
+            return None
+        return _joined(question, outline, details, related, site)

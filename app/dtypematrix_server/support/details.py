@@ -1,0 +1,81 @@
+"""The part of an answer that follows from its deciding results alone, whichever runs gave them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cachetools import FIFOCache
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from dtypematrix.answers import what_results_say
+from dtypematrix.report import Result
+from dtypematrix_server.storage.overview import Lineage, OverviewCache
+from dtypematrix_server.storage.timeline import bodies_of
+
+# Results that arrived together tend to be asked for together, so they are fetched in blocks of neighbouring ids.
+_RESULTS_PER_BLOCK = 64
+_MOST_BODY_BYTES = 100_000_000
+_MOST_DETAIL_BYTES = 200_000_000
+_BYTES_PER_PARSED_RESULT = 2000
+
+
+@dataclass(frozen=True)
+class Details:
+    # The answer's fields from `blocked_by` to `dropped_cases`, as a JSON object. They are most of its size.
+    json: bytes
+    # Their cases and caveats are left out, to save memory.
+    results: list[Result]
+
+    @property
+    def size(self) -> int:
+        return len(self.json) + _BYTES_PER_PARSED_RESULT * len(self.results)
+
+
+def _details_of(bodies: Sequence[str]) -> Details:
+    results = [Result.from_stored(body) for body in bodies]
+    in_brief = [result.model_copy(update={"cases": [], "caveats": []}) for result in results]
+    return Details(to_json(what_results_say(results)), in_brief)
+
+
+def _size_of_block(block: dict[int, str]) -> int:
+    return sum(map(len, block.values()))
+
+
+class DetailsCache:
+    """Every key holds a lineage, since an id may mean another result once the database has been replaced."""
+
+    def __init__(self, overviews: OverviewCache) -> None:
+        self._overviews = overviews
+        self._blocks = FIFOCache[tuple[Lineage, int], dict[int, str]](_MOST_BODY_BYTES, _size_of_block)
+        self._details = FIFOCache[tuple[Lineage, tuple[int, ...]], Details](_MOST_DETAIL_BYTES, lambda each: each.size)
+
+    def _read_block(self, lineage: Lineage, number: int) -> dict[int, str]:
+        first_id = number * _RESULTS_PER_BLOCK
+        with self._overviews.read() as (connection, overview):
+            if overview.lineage is not lineage:
+                return {}
+            return bodies_of(connection, range(first_id, first_id + _RESULTS_PER_BLOCK))
+
+    async def _body(self, lineage: Lineage, result_id: int) -> str | None:
+        number = result_id // _RESULTS_PER_BLOCK
+        block = self._blocks.get((lineage, number), {})
+        if result_id not in block:
+            block = await run_in_threadpool(self._read_block, lineage, number)
+            if _size_of_block(block) <= _MOST_BODY_BYTES:
+                self._blocks[lineage, number] = block
+        return block.get(result_id)
+
+    async def of(self, lineage: Lineage, result_ids: tuple[int, ...]) -> Details | None:
+        """The results come newest first. Return None if the database has been replaced."""
+        details = self._details.get((lineage, result_ids))
+        if details is None:
+            bodies = []
+            for result_id in result_ids:
+                body = await self._body(lineage, result_id)
+                if body is None:
+                    return None
+                bodies.append(body)
+            details = _details_of(bodies)
+            if details.size <= _MOST_DETAIL_BYTES:
+                self._details[lineage, result_ids] = details
+        return details
