@@ -78,6 +78,8 @@ class TorchAdapter(Adapter):
         return backend.torch_devices(self.torch)
 
     def open(self, index: int) -> dict[str, str]:
+        if self.version().startswith(("1.", "2.0.")):
+            raise RuntimeError(f"dtypematrix needs torch 2.1 or newer, and this is {self.version()}")
         torch = self.torch
         torch.set_warn_always(True)  # A fallback would otherwise warn only the first time.
         # The public switches are locked once torch.testing has been imported.
