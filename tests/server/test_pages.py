@@ -84,6 +84,13 @@ def test_one_missing_kernel_is_one_entry_among_the_changes(lite):
     assert (page.count('<details class="cause">'), "6 cells" in page, "100% → 0%" in page) == (1, True, True)
 
 
+def test_a_change_that_came_with_another_build_says_so(lite):
+    lite.store(report(result(), version="2.8.0", variant={"toolkit": "11"}))
+    lite.store(report(result("crash"), variant={"toolkit": "12"}))
+    for path in ("/ui/changes", "/ui/compare", "/changes.atom"):
+        assert "toolkit: 11 became 12" in lite.http.get(path).text, path
+
+
 @pytest.mark.parametrize(
     ("typed", "address"),
     [

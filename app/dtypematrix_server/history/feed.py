@@ -8,7 +8,7 @@ from xml.etree import ElementTree as tree
 
 from dtypematrix.changes import Change, Side
 from dtypematrix.questions import Question, Scope
-from dtypematrix.wording import with_serious_caveats
+from dtypematrix.wording import sentences, with_serious_caveats
 
 MEDIA_TYPE = "application/atom+xml"
 _ENTRIES = 200
@@ -35,6 +35,13 @@ def _title(change: Change) -> str:
     return f"{kind}: {change.op} in {change.dtype} on {change.device}, {change.framework} {change.after.version}"
 
 
+def _summary(change: Change) -> str:
+    parts = [f"{_standing_of(change.before)}, then {_standing_of(change.after)}", change.reason]
+    if change.build_changes:
+        parts.append(f"The build changed too: {'; '.join(change.build_changes)}")
+    return sentences(*parts)
+
+
 def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
     latest = sorted(changes, key=_date, reverse=True)[:_ENTRIES]
     feed = tree.Element("feed", xmlns="http://www.w3.org/2005/Atom")
@@ -49,7 +56,7 @@ def as_atom(changes: Sequence[Change], address: str, site: str) -> bytes:
             id=uuid.uuid5(uuid.NAMESPACE_URL, change.id).urn,
             title=_title(change),
             updated=_date(change).isoformat(),
-            summary=f"{_standing_of(change.before)}, then {_standing_of(change.after)}. {change.reason or ''}",
+            summary=_summary(change),
         )
         scope = Scope(change.framework, change.after.version, change.device, change.mode)
         question = Question(change.op, change.dtype, scope)
