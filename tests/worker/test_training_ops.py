@@ -36,6 +36,11 @@ def test_they_are_probed_in_the_full_suite_or_by_name():
     ]
 
 
+def test_a_comma_in_brackets_does_not_end_a_name():
+    asked = select(["x[i, j] = v,optim.Adam(parameters, betas=(1, 2), fused=True), gru"])
+    assert chosen_ops(asked, []) == ["__setitem__", "optim.adam.fused", "gru"]
+
+
 def test_the_only_wrong_cells_are_those_of_the_fused_sgd_that_skips_its_step(forward):
     wrong = {key: each.status for key, each in forward.items() if each.status not in ("supported", "unsupported")}
     assert wrong == {("optim.sgd.fused", "bfloat16"): "incorrect", ("optim.sgd.fused", "float16"): "incorrect"}

@@ -88,8 +88,21 @@ def goes_beyond_core(framework: str) -> bool:
     return has_full_suite(framework) or any(framework in op.calls for op in BEYOND_CORE.values())
 
 
+def _split_at_commas(text: str) -> list[str]:
+    """A comma inside brackets belongs to a name, as in x[i, j] = v."""
+    names: list[str] = []
+    for piece in text.split(","):
+        last = names[-1] if names else ""
+        is_inside_brackets = last.count("(") + last.count("[") > last.count(")") + last.count("]")
+        if is_inside_brackets:
+            names[-1] += f",{piece}"
+        else:
+            names.append(piece)
+    return names
+
+
 def _listed(values: Sequence[str]) -> list[str]:
-    return [each for value in values for each in value.split(",") if each.strip()]
+    return [each for value in values for each in _split_at_commas(value) if each.strip()]
 
 
 def _shard(text: str) -> tuple[int, int]:
