@@ -38,6 +38,16 @@ class _Selection:
     siblings: dict[str, list[Series]]
 
 
+@lru_cache(maxsize=4096)
+def _decoded(parameter: str) -> tuple[tuple[str, str], ...]:
+    return tuple(parse_qsl(parameter, keep_blank_values=True))
+
+
+def _parameters(query: str) -> dict[str, str]:
+    """Whole queries seldom repeat, but each of their parameters does."""
+    return {name: value for parameter in query.split("&") for name, value in _decoded(parameter)}
+
+
 class _Questions:
     """Understands typed names by one overview's vocabulary, each only once."""
 
@@ -121,7 +131,7 @@ class QuickAnswers:
 
     async def answer(self, query: str, site: str) -> bytes | None:
         """Return the answer's JSON. None leaves the question to the route."""
-        asked = dict(parse_qsl(query, keep_blank_values=True))
+        asked = _parameters(query)
         if asked.get("case"):
             return None
         questions = await self._fresh_questions()
