@@ -249,7 +249,7 @@ def _probe_command(question: Question) -> str:
     return shlex.join([*words, "--upload"])
 
 
-def evidence_of(measurement: Measurement) -> Evidence:
+def _evidence_of(measurement: Measurement) -> Evidence:
     origin, result = measurement.origin, measurement.result
     return Evidence(
         run=origin.run,
@@ -318,7 +318,7 @@ def _assembled(
         reason=combined_reason(chosen),
         **what_results_say([each.result for each in chosen]),
         measured_on=sorted({each.origin.device.model for each in conclusive(chosen)}),
-        evidence=[evidence_of(each) for each in chosen],
+        evidence=[_evidence_of(each) for each in chosen],
         related=related,
         since=since,
         command=_probe_command(question) if status == "unknown" else None,

@@ -13,7 +13,7 @@ CELLS = [
     {"status": "supported", "traits": {"b": "1", "a": "2"}, "caveats": [CASE], "reference": "NumPy"},
     {"status": "unsupported", "reason": "no", "blocked_by": "sub", "cases": [CASE]},
     {"status": "supported", "caveats": [CASE | {"severity": "serious"}], "cases": [CASE | {"status": "unknown"}]},
-    {"status": "partial", "plainest_call_works": False},
+    {"status": "partial", "plainest_call_works": False, "reason": "some", "probe": "2"},
     {"status": "unknown"},
 ]
 REPORTS = st.builds(

@@ -16,25 +16,25 @@ from dtypematrix_server.storage.timeline import bodies_of
 _RESULTS_PER_BLOCK = 64
 _MOST_BODY_BYTES = 100_000_000
 _MOST_DETAIL_BYTES = 200_000_000
-_BYTES_PER_PARSED_RESULT = 2000
+_BYTES_PER_EVIDENCE = 1000
 
 
 @dataclass(frozen=True)
 class Details:
     # The answer's fields from `blocked_by` to `dropped_cases`, as a JSON object. They are most of its size.
     json: bytes
-    # Their cases and caveats are left out, to save memory.
-    results: list[Result]
+    # For each result, the fields of its `evidence` that its status alone does not tell.
+    evidence: list[dict[str, str | None]]
 
     @property
     def size(self) -> int:
-        return len(self.json) + _BYTES_PER_PARSED_RESULT * len(self.results)
+        return len(self.json) + _BYTES_PER_EVIDENCE * len(self.evidence)
 
 
 def _details_of(bodies: Sequence[str]) -> Details:
     results = [Result.from_stored(body) for body in bodies]
-    in_brief = [result.model_copy(update={"cases": [], "caveats": []}) for result in results]
-    return Details(to_json(what_results_say(results)), in_brief)
+    evidence = [{"reason": result.reason, "probe": result.probe} for result in results]
+    return Details(to_json(what_results_say(results)), evidence)
 
 
 def _size_of_block(block: dict[int, str]) -> int:

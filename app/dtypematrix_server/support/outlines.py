@@ -11,7 +11,7 @@ from typing import NamedTuple, get_args
 from cachetools import FIFOCache
 
 from dtypematrix.answers import Hint, answer_from
-from dtypematrix.measurements import Measurement, Origin
+from dtypematrix.measurements import Measurement
 from dtypematrix.names.devices import DeviceNames
 from dtypematrix.questions import Question, Scope
 from dtypematrix.report import Result
@@ -22,7 +22,7 @@ from dtypematrix_server.support.index import Pattern, SeriesIndex
 _MOST_OUTLINES = 30_000
 _MOST_DEVICE_HINTS = 60_000
 
-_VERDICT_FIELDS = {"device", "framework", "version", "mode", "case", "status", "supported", "action", "since"}
+_VERDICT_FIELDS = {"device", "framework", "version", "mode", "case", "status", "supported", "action", "since", "reason"}
 _STAND_INS = {
     status: Result(op="mul", dtype="bool", mode="forward", probe="-", status=status) for status in get_args(Status)
 }
@@ -32,18 +32,18 @@ _Patterns = tuple[Pattern | None, ...]
 
 
 class Decider(NamedTuple):
-    """A run that decides the answer, and where to find its result."""
+    """Where to find the result of a run that decides the answer."""
 
-    origin: Origin
     index_number: int
     transition: int
 
 
 @dataclass(frozen=True)
 class Outline:
-    # The answer's fields from `device` to `since`.
+    # The answer's fields from `device` to `reason`. It has a reason only if the status is `varies`.
     verdict: dict[str, object]
     measured_on: list[str]
+    evidence: list[dict[str, object]]
     version_hints: list[Hint]
     # The question's scope, narrowed to the version that answers.
     answering_scope: Scope
@@ -59,7 +59,7 @@ def _stand_ins(indexes: Sequence[SeriesIndex], patterns: _Patterns) -> tuple[lis
         if pattern is not None:
             for run, transition in index.latest_runs(pattern):
                 measurements.append(Measurement(run.origin, _STAND_INS[pattern.statuses[transition]]))
-                sources[run.origin.run] = Decider(run.origin, number, transition)
+                sources[run.origin.run] = Decider(number, transition)
     return measurements, sources
 
 
@@ -80,6 +80,7 @@ class Outlines:
             outline = Outline(
                 verdict=answer.model_dump(include=_VERDICT_FIELDS),
                 measured_on=answer.measured_on,
+                evidence=[evidence.model_dump(mode="json") for evidence in answer.evidence],
                 version_hints=answer.related,
                 answering_scope=replace(scope, version=answer.version),
                 deciders=[sources[evidence.run] for evidence in answer.evidence],

@@ -14,9 +14,8 @@ from urllib.parse import parse_qsl
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from dtypematrix.answers import Hint, evidence_of, note_hints
+from dtypematrix.answers import Hint, note_hints
 from dtypematrix.errors import BadName
-from dtypematrix.measurements import Measurement, combined_reason
 from dtypematrix.questions import Question, Scope, understand, understand_scope
 from dtypematrix_server.storage.overview import Overview, OverviewCache
 from dtypematrix_server.storage.timeline import Series
@@ -91,12 +90,11 @@ class _Check:
 
 def _joined(question: Question, outline: Outline, details: Details, related: list[Hint], site: str) -> bytes:
     """Return the answer's JSON."""
-    pairs = zip(outline.deciders, details.results, strict=True)
-    deciding = [Measurement(decider.origin, result) for decider, result in pairs]
-    before = {"op": question.op, "dtype": question.dtype, **outline.verdict, "reason": combined_reason(deciding)}
+    before = {"op": question.op, "dtype": question.dtype, **outline.verdict}
+    before["reason"] = before["reason"] or details.evidence[0]["reason"]
     after = {
         "measured_on": outline.measured_on,
-        "evidence": [evidence_of(measurement) for measurement in deciding],
+        "evidence": [of_run | of_result for of_run, of_result in zip(outline.evidence, details.evidence, strict=True)],
         "related": related,
         "command": None,
         "url": f"{site}/ui/cell?{question.query_string()}",
