@@ -24,8 +24,8 @@ class Attempt:
 
     job: Job
     assess: Assess
-    # The same job in dtypes known to work.
-    controls: Callable[[], Iterable[Job]]
+    # The same job in dtypes known to work. None if the call may be invalid, so that an unexplained error says nothing.
+    controls: Callable[[], Iterable[Job]] | None
     edge: bool = False
 
 
@@ -56,6 +56,8 @@ class CaseTrier:
 
     def _settled(self, attempt: Attempt, reply: Reply) -> Finding:
         first = read(reply, attempt.assess)
+        if first.sign is Sign.UNEXPLAINED and attempt.controls is None:
+            return first.finding
         if first.sign is Sign.UNEXPLAINED and first.finding.reason in self._refusals:
             return Finding("unsupported", first.finding.reason)
         if not needs_a_second_try(first.sign):
@@ -74,7 +76,7 @@ class CaseTrier:
         return Finding("unknown", f"two tries disagreed: {shown.finding.reason}")
 
     def _after_a_control(self, attempt: Attempt, message: str | None) -> Finding:
-        for job in attempt.controls():
+        for job in attempt.controls() if attempt.controls else ():
             if isinstance(self.once(job), Ran):
                 self._refusals.add(message)
                 return Finding("unsupported", message)

@@ -6,14 +6,15 @@ specific to an op, a dtype or a device.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dtypematrix_worker.records.number_formats import Array, Format
+from dtypematrix_worker.runner.checks.tolerance import accumulation_error
 
 # In units of the working format's epsilon. GPU maths libraries document up to 4 ulp for exp, log, pow and their
 # kin, and 2 ulp for a fast division or square root.
@@ -21,6 +22,10 @@ _LIBRARY_ERROR = 4
 _DIVISION_ERROR = 2
 # A complex product or quotient is several real operations.
 _COMPLEX_STEPS = 3
+
+# A step of a reference takes as long as this many elements do, however small its arrays are.
+_WORK_OF_A_STEP = 5000
+_ZERO = bytes(8)
 
 _EXACT_UFUNCS = (np.negative, np.positive, np.conjugate, np.absolute, np.maximum, np.minimum)
 
@@ -36,6 +41,11 @@ class Arithmetic:
     stepwise: bool
     # Sums may be accumulated in the format too.
     narrow_sums: bool
+    # A step may leave the format's range, and then any result is right.
+    may_overflow: bool = False
+
+    # Whether errors are worked out at all.
+    has_bounds: ClassVar[bool] = True
 
     @cached_property
     def _steps_in(self) -> Format:
@@ -52,7 +62,7 @@ class Arithmetic:
 
     def accumulation(self, terms: int) -> float:
         """A sum's error, relative to the sum of its terms' magnitudes."""
-        error = terms * self.working_eps
+        error = accumulation_error(terms, self.working_eps)
         if self.narrow_sums:
             # The worst case, n roundings all one way, would accept anything. Real errors add up like noise.
             error += math.sqrt(terms) * self._steps_in.eps / 2
@@ -60,8 +70,7 @@ class Arithmetic:
 
     def given(self, values: Any) -> "Bounded":
         """An input or constant, which is exact unless it has to be rounded to the format first."""
-        value = np.asarray(values)
-        value = value.astype(np.complex128 if value.dtype.kind == "c" else np.float64)
+        value = _as_floats(values)
         nearest = self._steps_in.part.round(value.real)
         is_exact = (nearest == value.real) | ~np.isfinite(value)
         return Bounded(value, np.where(is_exact, 0, np.abs(value) * self.unit), self)
@@ -74,7 +83,45 @@ class Arithmetic:
         if fmt.bits <= 8:
             # In so narrow a format a right formula can leave the range on everyday input, and then anything goes.
             error = np.where((size > fmt.max) | (value < fmt.min), np.inf, error)
+        if self.may_overflow:
+            error = np.where(size > fmt.max, np.inf, error)
         return Bounded(value, error, self)
+
+
+class TooMuchWork(Exception):
+    """The reference would take too long on this input, as a Python loop over a very long axis does."""
+
+
+@dataclass(frozen=True)
+class ValuesOnly(Arithmetic):
+    """Every error is left at zero, which is many times faster."""
+
+    # Work is counted and not timed, so that every run gives up at the same place.
+    most_work: float = math.inf
+    _work: list[int] = field(default_factory=lambda: [0])
+
+    has_bounds: ClassVar[bool] = False
+
+    def given(self, values: Any) -> "Bounded":
+        value = _as_floats(values)
+        self._work[0] += value.size + _WORK_OF_A_STEP
+        if self._work[0] > self.most_work:
+            raise TooMuchWork
+        return Bounded(value, np.ndarray(value.shape, float, _ZERO, strides=(0,) * value.ndim), self)
+
+    def rounded(self, value: Array, error: Array) -> "Bounded":
+        return self.given(value)
+
+
+def without_bounds(arithmetic: Arithmetic | None, most_work: float = math.inf) -> Arithmetic | None:
+    if arithmetic is None:
+        return None
+    return ValuesOnly(arithmetic.format, arithmetic.stepwise, arithmetic.narrow_sums, most_work=most_work)
+
+
+def _as_floats(values: Any) -> Array:
+    array = np.asarray(values)
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +142,8 @@ class Bounded(NDArrayOperatorsMixin):
 
     def moved(self, move: Callable[[Array], Any]) -> "Bounded":
         """Rearranged without arithmetic."""
+        if not self.arithmetic.has_bounds:
+            return self.arithmetic.given(move(self.value))
         return Bounded(np.asarray(move(self.value)), np.asarray(move(self.error)), self.arithmetic)
 
     def __getitem__(self, index: Any) -> "Bounded":
@@ -110,6 +159,8 @@ class Bounded(NDArrayOperatorsMixin):
         return self.moved(lambda array: array.max(axis, keepdims=keepdims))
 
     def _accumulated(self, add_up: Callable[[Array], Any], terms: int) -> "Bounded":
+        if not self.arithmetic.has_bounds:
+            return self.arithmetic.given(add_up(self.value))
         error = add_up(self.error + self.arithmetic.accumulation(terms) * np.abs(self.value))
         return self.arithmetic.rounded(np.asarray(add_up(self.value)), error)
 
@@ -125,6 +176,16 @@ class Bounded(NDArrayOperatorsMixin):
 
     def cumsum(self, axis: int) -> "Bounded":
         return self._accumulated(lambda array: array.cumsum(axis), self._terms(axis))
+
+    def added_at(self, places: Array, length: int) -> "Bounded":
+        """An array of this length, in which each row has been added to the row that its place names."""
+
+        def add_up(array: Array) -> Array:
+            totals = np.zeros((length, *array.shape[1:]), array.dtype)
+            np.add.at(totals, places, array)
+            return totals
+
+        return self._accumulated(add_up, int(np.bincount(places).max()))
 
     def erf(self) -> "Bounded":
         value = np.vectorize(math.erf, otypes=[float])(self.value.real)
@@ -142,6 +203,8 @@ class Bounded(NDArrayOperatorsMixin):
         value = np.asarray(ufunc(*(each.value for each in operands)))
         if value.dtype == bool:
             return value
+        if not arithmetic.has_bounds:
+            return arithmetic.given(value)
         is_a_modulus = ufunc is np.absolute and operands[0].value.dtype.kind == "c"
         if ufunc in _EXACT_UFUNCS and not is_a_modulus:
             return Bounded(value, sum(each.error for each in operands) + np.zeros(value.shape), arithmetic)
@@ -197,6 +260,9 @@ def _function_of_two(ufunc: np.ufunc, value: Array, x: Bounded, y: Bounded) -> B
         own = arithmetic.working_eps * _LIBRARY_ERROR * (1 + y_size * log_size)
         if value.dtype.kind == "c":
             own = own + arithmetic.unit * y_size * (1 + log_size)
+            # If the power is not small and real, a zero result has a phase that no format could hold.
+            has_no_phase = (size == 0) & ((y.value.imag != 0) | (y_size > 1 / arithmetic.unit))
+            return arithmetic.rounded(value, np.where(has_no_phase, np.inf, size * (carried + own)))
         return arithmetic.rounded(value, np.where(size == 0, 0, size * (carried + own)))
     raise TypeError(f"No error bound is known for numpy.{ufunc.__name__}")
 

@@ -23,7 +23,11 @@ def _tensor(tensor: Tensor) -> str:
     values = tensor.values
     if not values.ndim:
         return f"{number(values)} (0-dim {tensor.format})"
-    layout = f"{tensor.format}, shape {'x'.join(map(str, values.shape))}"
+    layout = f"{tensor.format}, shape {'x'.join(map(str, tensor.shape))}"
+    if tensor.repeats:
+        layout += f", made by tiling {'x'.join(map(str, values.shape))}"
+    if tensor.spaced:
+        layout += ", every other element of its storage"
     if tensor.order:
         layout += f", axes stored in the order {list(tensor.order)}"
     if values.size > 1 and _same_throughout(values):

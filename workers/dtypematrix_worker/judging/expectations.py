@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from dtypematrix.names.modes import Mode
-from dtypematrix_worker.judging.bounds import Arithmetic, Bounded, plain
-from dtypematrix_worker.records.inputs import Domain, moderate
+from dtypematrix_worker.judging.bounds import Arithmetic, Bounded, without_bounds
+from dtypematrix_worker.records.inputs import Domain, filled, moderate
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FLOAT64, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
+
+# Gives the values to use for an input.
+Alter = Callable[[Tensor], Array]
+
+_UPSTREAM = Domain(0.5, 1, largest_integer=2)
+
+
+def as_given(tensor: Tensor) -> Array:
+    return tensor.in_full()
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Expected:
     free: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """A case of an op, as it is run in one cell."""
 
@@ -56,51 +65,88 @@ class Trial:
             return [(self.case.args[name].format.name,) for name in self.differentiated]
         return [self.result_dtypes]
 
+    @property
+    def may_flush(self) -> bool:
+        """Whether a result is right too if it comes from taking subnormals for zero."""
+        return True
+
+    @property
+    def forward(self) -> "Trial":
+        return replace(self, mode="forward") if self.checks_gradients else self
+
+    def row_ends(self) -> "Trial":
+        """With the first and last element of each row."""
+        ends = {name: replace(each, values=each.values[:, [0, -1]]) for name, each in self.case.tensors.items()}
+        return replace(self, case=replace(self.case, args={**self.case.args, **ends}))
+
     def rows(self, chosen: slice) -> "Trial":
         return replace(self, case=self.case.rows(chosen))
 
-    def expected(self, out: Format, alter: Callable[[Tensor], Array] = lambda each: each.values) -> list[Expected]:
+    def expected(self, out: Format, alter: Alter = as_given) -> list[Expected]:
         """One for each output, given the format in which they came. `alter` may replace the inputs' values."""
         with np.errstate(all="ignore"):
-            if self.checks_gradients:
-                return self._gradients(out, alter)
-            return [self._forward(out, alter)]
+            return self.evaluated(out, alter, self.arithmetic(out))
 
-    def _arguments(self, alter: Callable[[Tensor], Array], arithmetic: Arithmetic | None) -> dict[str, Any]:
-        def argument(each: Tensor) -> Any:
-            is_index_or_mask = each.constant and each.format.is_integral
-            return alter(each) if arithmetic is None or is_index_or_mask else arithmetic.given(alter(each))
-
-        return {**self.case.args, **{name: argument(each) for name, each in self.case.tensors.items()}}
-
-    def _forward(self, out: Format, alter: Callable[[Tensor], Array]) -> Expected:
+    def arithmetic(self, out: Format) -> Arithmetic | None:
+        """What a right implementation may do. None if the result is defined exactly."""
+        narrow_sums = not self.case.edge
+        if self.checks_gradients:
+            # At the ends of the range every formula for a gradient overflows somewhere, so none is wrong there.
+            may_overflow = self.case.edge and self.case.rowwise
+            return Arithmetic(FLOAT64 if out.is_integral else out, True, narrow_sums, may_overflow)
         accuracy = self.case.accuracy or self.op.accuracy
-        arithmetic = None
-        if accuracy != "exact" and not out.is_integral:
-            arithmetic = Arithmetic(out, stepwise=accuracy == "stepwise", narrow_sums=not self.case.edge)
-        value = (self.case.reference or self.op.reference)(**self._arguments(alter, arithmetic))
+        if accuracy == "exact" or out.is_integral:
+            return None
+        return Arithmetic(out, accuracy == "stepwise", narrow_sums)
+
+    def evaluated(self, out: Format, alter: Alter, arithmetic: Arithmetic | None) -> list[Expected]:
+        arguments = dict(self.case.args)
+        for name, each in self.case.tensors.items():
+            is_index_or_mask = each.constant and each.format.is_integral
+            arguments[name] = alter(each) if arithmetic is None or is_index_or_mask else arithmetic.given(alter(each))
+        return self._gradients(arguments) if self.checks_gradients else [self._forward(out, arguments)]
+
+    def _forward(self, out: Format, arguments: dict[str, Any]) -> Expected:
+        value = (self.case.reference or self.op.reference)(**arguments)
         if isinstance(value, Bounded):
             return Expected(value.value, value.error, np.zeros(value.shape, bool))
         value = value(out) if callable(value) else value
         return Expected(np.asarray(np.ma.getdata(value)), None, np.ma.getmaskarray(value))
 
-    def _gradients(self, out: Format, alter: Callable[[Tensor], Array]) -> list[Expected]:
+    def _gradients(self, arguments: dict[str, Any]) -> list[Expected]:
         gradient = self.case.gradient or self.op.gradient
         assert gradient is not None
-        arithmetic = Arithmetic(FLOAT64 if out.is_integral else out, stepwise=True, narrow_sums=not self.case.edge)
-        arguments = self._arguments(alter, arithmetic)
         # References leave conjugation out, and the frameworks' adapters follow PyTorch in applying it.
         by_name = gradient(**{**arguments, "grad": np.conjugate(arguments["grad"])})
-        gradients = [np.conjugate(_summed_to(by_name[n], arguments[n].shape)) for n in self.differentiated]
-        return [Expected(each.value, each.error, ~np.isfinite(each.value)) for each in gradients]
+        expectations = []
+        for name in self.differentiated:
+            found = np.conjugate(_summed_to(by_name[name], arguments[name].shape))
+            has_none = ~np.isfinite(found.value) | self._has_a_non_finite_input(found.shape)
+            expectations.append(Expected(found.value, found.error, has_none))
+        return expectations
+
+    def _has_a_non_finite_input(self, shape: tuple[int, ...]) -> Array:
+        """An elementwise op has no gradient at such a place, whatever its formula gives."""
+        found = np.zeros(shape, bool)
+        for each in self.case.tensors.values():
+            if self.case.rowwise and each.shape == shape:
+                found |= ~np.isfinite(each.values)
+        return found
+
+    @property
+    def result_format(self) -> Format:
+        """The likeliest."""
+        return FORMATS[next(iter(self.result_dtypes))]
 
     def with_upstream_gradient(self) -> "Trial":
-        fmt = FORMATS[next(iter(self.result_dtypes))]
-        with np.errstate(all="ignore"):
-            shape = plain(self._forward(fmt, lambda each: each.values).value).shape
+        fmt = self.result_format
+        shape = self.case.shape_of_repeating_rows
+        if shape is None:
+            forward = self.forward
+            with np.errstate(all="ignore"):
+                shape = forward.evaluated(fmt, as_given, without_bounds(forward.arithmetic(fmt)))[0].value.shape
         # Long sums of ones show an accumulator that is too narrow; mixed signs would hide it.
-        domain = Domain(1, 1, signed=False, largest_integer=1) if self.case.edge else Domain(0.5, 1, largest_integer=2)
-        grad = moderate(fmt, shape, domain, seed=2)
+        grad = filled(fmt, shape, 1) if self.case.edge else moderate(fmt, shape, _UPSTREAM, seed=2)
         return replace(self, case=replace(self.case, args={**self.case.args, "grad": grad}))
 
 

@@ -49,3 +49,8 @@ class Finding:
     @property
     def is_a_fault(self) -> bool:
         return self.status in FAULTS
+
+    @property
+    def harmlessness(self) -> tuple[int, bool, bool]:
+        """A key that sorts faults with the worst first."""
+        return FAULTS.index(self.status), self.severity == "minor", self.negligible

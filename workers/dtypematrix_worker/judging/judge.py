@@ -1,18 +1,17 @@
 """Judging the outputs of one case."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dtypematrix_worker.judging import describing
-from dtypematrix_worker.judging.expectations import Expected, Trial
+from dtypematrix_worker.judging.comparison import Comparison, WrongShape, comparisons
+from dtypematrix_worker.judging.expectations import Trial
 from dtypematrix_worker.judging.finding import FLUSHED, KEPT, Finding, Position
-from dtypematrix_worker.judging.matching import flushed, matches, proves_little
-from dtypematrix_worker.records.number_formats import FORMATS, Array, Format
-from dtypematrix_worker.runner.protocol import (
-    OutputTensor,
-)
+from dtypematrix_worker.records.number_formats import Array
+from dtypematrix_worker.runner.checks import severity
+from dtypematrix_worker.runner.checks.tolerance import holds, is_uneven
+from dtypematrix_worker.runner.protocol import OutputTensor
 
 _EXAMPLES = 3
 
@@ -22,33 +21,78 @@ def _mismatch(trial: Trial, what: str, expected: object, observed: object) -> Fi
     return Finding("incorrect", reason, describing.inputs(trial.case), str(expected), str(observed))
 
 
-def _wrong_value(trial: Trial, output: int, expected: Expected, observed: Array, wrong: Array, fmt: Format) -> Finding:
-    def both(index: tuple[int, ...]) -> tuple[str, str]:
-        return describing.number(fmt.round(expected.value[index]), fmt), describing.number(observed[index], fmt)
+def _is_elementwise(trial: Trial, shape: tuple[int, ...]) -> bool:
+    is_a_sweep = trial.case.rowwise and len(shape) == 1
+    has_one_shape = all(each.shape == shape for each in trial.case.tensors.values())
+    return has_one_shape and (is_a_sweep or trial.case.uniform)
 
-    places = np.argwhere(wrong)
-    index = tuple(places[0].tolist())
+
+def _is_serious(trial: Trial, expected: Array, found: Comparison) -> Array:
+    """For each element, whether it is serious if it is wrong."""
+    numbers = found.format.numbers
+    ordinary = [severity.is_ordinary(each.values, each.format.numbers) for each in trial.case.tensors.values()]
+    if _is_elementwise(trial, expected.shape):
+        return severity.is_serious(expected, found.observed, numbers, 1, np.logical_and.reduce(ordinary))
+    all_are_ordinary = all(each.all() for each in ordinary)
+    return severity.is_serious(expected, found.observed, numbers, severity.scale_of(expected), all_are_ordinary)
+
+
+def _first(where: Array) -> tuple[int, ...]:
+    return tuple(int(each) for each in np.unravel_index(where.argmax(), where.shape))
+
+
+def _wrong_value(trial: Trial, output: int, found: Comparison) -> Finding:
+    fmt = found.format
+    expected = np.asarray(fmt.round(found.expected.value))
+
+    def both(index: tuple[int, ...]) -> tuple[str, str]:
+        return describing.number(expected[index], fmt), describing.number(found.observed[index], fmt)
+
+    serious = found.wrong & _is_serious(trial, expected, found)
+    worst = serious if serious.any() else found.wrong
+    index = _first(worst)
     wanted, got = both(index)
     what = f"gradient of {trial.differentiated[output]}" if trial.checks_gradients else "value"
     place = f" at {list(index)}" if index else ""
-    reason = f"wrong {what}{place}: expected {wanted}, got {got} ({len(places)} of {wrong.size} wrong)"
-    if trial.case.rowwise and trial.case.edge:
+    reason = f"wrong {what}{place}: expected {wanted}, got {got} ({found.wrong.sum()} of {found.wrong.size} wrong)"
+    if trial.case.rowwise and trial.case.edge and index:
         # One case may meet several faults, so show the next inputs that go wrong too.
-        _, first_of_each_row = np.unique(places[:, 0], return_index=True)
-        for position in first_of_each_row[1:_EXAMPLES]:
-            other = tuple(places[position].tolist())
-            if brief := describing.elements(trial.case, other, observed.shape):
+        rows = np.flatnonzero(worst.reshape(len(worst), -1).any(axis=1))
+        for row in rows[1:_EXAMPLES]:
+            other = (int(row), *_first(worst[row]))
+            if brief := describing.elements(trial.case, other, worst.shape):
                 reason += "; for {}, expected {}, got {}".format(brief, *both(other))
-    given = describing.inputs(trial.case, index[0] if index else None)
-    return Finding("incorrect", reason, given, wanted, got, where=Position(output, index))
+
+    is_tiny = severity.is_negligible(expected, found.observed, fmt.numbers)[found.wrong].all()
+    return Finding(
+        "incorrect",
+        reason,
+        describing.inputs(trial.case, index[0] if index else None),
+        wanted,
+        got,
+        where=Position(output, index),
+        severity="serious" if serious.any() else "minor",
+        negligible=bool(is_tiny) and not serious.any(),
+    )
 
 
-def _body_differs_from_tail(trial: Trial, observed: Array) -> Finding | None:
-    first = observed[:, :1]
-    same = ((observed == first) & (np.signbit(observed) == np.signbit(first))) | np.isnan(observed)
-    if same.all():
+def _body_differs_from_tail(trial: Trial, output: int, found: Comparison) -> Finding | None:
+    """Each value is right alone, so this is minor."""
+    if trial.case.shape_of_repeating_rows is None:
         return None
-    row, column = np.argwhere(~same)[0].tolist()
+    observed = found.observed
+    if not is_uneven(observed[:, [0, -1]], found.format.numbers).any():
+        return None
+    uneven = is_uneven(observed, found.format.numbers)
+    value = found.expected.value
+    if found.expected.error is not None:
+        # Where an input magnifies rounding errors, two right kernels differ.
+        uneven = uneven & ~(np.isfinite(value) & (found.expected.error > found.format.eps * np.abs(value)))
+    # So they do where the result overflows, in the formats that have several answers to that.
+    uneven = uneven & (holds(found.format.numbers, value) | ~np.isfinite(value))
+    if not uneven.any():
+        return None
+    row, column = _first(uneven)
     wanted = describing.number(observed[row, 0])
     got = describing.number(observed[row, column])
     return Finding(
@@ -57,78 +101,51 @@ def _body_differs_from_tail(trial: Trial, observed: Array) -> Finding | None:
         describing.inputs(trial.case, row),
         f"{wanted} throughout, or {got} throughout",
         f"{wanted} at element 0, {got} at element {column}",
-        where=Position(0, (row, column)),
+        where=Position(output, (row, column)),
         uneven=True,
+        severity="minor",
     )
 
 
-def _right_if_flushing(trial: Trial, output: int, observed: Array, fmt: Format) -> Array:
-    case = replace(trial.case, signed_zeros=False)
-    right = np.zeros(observed.shape, bool)
-    for expectations in (
-        trial.expected(fmt),
-        trial.expected(fmt, lambda t: flushed(t.values, t.format, case)),
-    ):
-        expected = expectations[output]
-        expected = replace(expected, value=flushed(expected.value, fmt, case))
-        right |= matches(expected, flushed(observed, fmt, case), fmt, case)
-    return right
-
-
-def _has_subnormals(trial: Trial, expected: Expected, fmt: Format) -> Array:
-    """Where flushing could explain a difference."""
-
-    def would_be_flushed(values: Array, held_in: Format) -> Array:
-        return np.asarray((flushed(values, held_in, trial.case) != values) & ~np.isnan(values))
-
-    involved = would_be_flushed(expected.value, fmt)
-    for each in trial.case.tensors.values():
-        tiny = would_be_flushed(each.values, each.format)
-        is_elementwise = trial.case.rowwise and tiny.shape == involved.shape
-        involved = involved | (tiny if is_elementwise else tiny.any())
-    return np.asarray(involved)
-
-
-def _overflow_trait(expected: Expected, observed: Array, fmt: Format) -> dict[str, str]:
-    overflowed = observed[np.isfinite(expected.value) & np.isinf(fmt.round(expected.value))]
+def _overflow_trait(found: Comparison) -> dict[str, str]:
+    value = found.expected.value
+    overflowed = found.observed[np.isfinite(value) & np.isinf(found.format.round(value))]
     tests = {"inf": np.isinf, "nan": np.isnan, "saturate": np.isfinite}
     kinds = [kind for kind, test in tests.items() if test(overflowed).any()]
     return {"overflow": " or ".join(kinds)} if kinds else {}
 
 
+def _traits(trial: Trial, compared: Sequence[Comparison]) -> dict[str, str]:
+    traits = {}
+    if any(each.flushes for each in compared):
+        traits["subnormals"] = FLUSHED
+    elif trial.case.trait == "subnormals":
+        traits["subnormals"] = KEPT
+    if trial.case.trait == "overflow":
+        traits |= _overflow_trait(compared[0])
+    return traits
+
+
 def judge(trial: Trial, outputs: Sequence[OutputTensor]) -> Finding:
-    case = trial.case
     allowed = trial.output_dtypes
     if len(outputs) != len(allowed):
         return _mismatch(trial, "number of outputs", len(allowed), len(outputs))
     for output, dtypes in zip(outputs, allowed, strict=True):
         if output.dtype not in dtypes:
             return _mismatch(trial, "dtype", " or ".join(dtypes), output.dtype)
+    try:
+        compared = comparisons(trial, outputs)
+    except WrongShape as shapes:
+        return _mismatch(trial, "shape", list(shapes.expected), list(shapes.observed))
 
-    traits = {"subnormals": KEPT} if case.trait == "subnormals" else {}
-    proves_nothing = True
-    expectations = trial.expected(FORMATS[outputs[0].dtype])
-    for position, (output, expected) in enumerate(zip(outputs, expectations, strict=True)):
-        fmt = FORMATS[output.dtype]
-        shape = output.shape
-        if shape != expected.value.shape:
-            return _mismatch(trial, "shape", list(expected.value.shape), list(shape))
-        observed = fmt.decode(output.data).reshape(shape)
-        right = matches(expected, observed, fmt, case)
-        if not right.all() and (explicable := _has_subnormals(trial, expected, fmt)).any():
-            right = right | (explicable & _right_if_flushing(trial, position, observed, fmt))
-            traits["subnormals"] = FLUSHED
-        if not right.all():
-            return _wrong_value(trial, position, expected, observed, ~right, fmt)
-        if case.uniform and not trial.checks_gradients and (uneven := _body_differs_from_tail(trial, observed)):
-            return uneven
-        if case.trait == "overflow":
-            traits |= _overflow_trait(expected, observed, fmt)
-        proves_nothing &= proves_little(expected, observed, fmt, case)
-    if proves_nothing:
-        return Finding(
-            "unknown",
-            f"it ran, but in {trial.format} the right result is too loosely defined to check",
-            dropped=True,
-        )
-    return Finding("supported", traits=traits)
+    with np.errstate(all="ignore"):
+        faults = [
+            _wrong_value(trial, position, each) if each.wrong.any() else _body_differs_from_tail(trial, position, each)
+            for position, each in enumerate(compared)
+        ]
+    if any(faults):
+        return min(filter(None, faults), key=lambda each: each.harmlessness)
+    if all(each.proves_little for each in compared):
+        reason = f"it ran, but in {trial.format} the right result is too loosely defined to check"
+        return Finding("unknown", reason, dropped=True)
+    return Finding("supported", traits=_traits(trial, compared))

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from dtypematrix_worker.judging.expectations import Expected
-from dtypematrix_worker.records.number_formats import FLOAT32, Array, Format
+from dtypematrix_worker.records.number_formats import FLOAT32, Array, Format, from_parts
 from dtypematrix_worker.records.op import Case
+from dtypematrix_worker.runner.checks.tolerance import holds
 
 
 def accepted_range(expected: Expected, fmt: Format) -> tuple[Array, Array]:
@@ -32,7 +33,8 @@ def unchecked(expected: Expected, fmt: Format) -> Array:
     if fmt.is_integral:
         return free
     if fmt.kind == "complex":
-        return free if expected.error is None else free | ~np.isfinite(value)
+        # Libraries do not agree on complex numbers that are not finite, or that become so.
+        return free if expected.error is None else free | ~holds(fmt.numbers, value, expected.error)
     if not fmt.has_nan:
         free = free | np.isnan(value)
     return free if fmt.signed else free | (value < fmt.min)
@@ -114,7 +116,9 @@ def flushed(values: Array, fmt: Format, case: Case) -> Array:
     Such hardware flushes what is subnormal in the format that it computes in, which may be float16 but is never
     anything narrower.
     """
-    if fmt.kind != "float":
+    if fmt.is_integral:
         return values
+    if fmt.kind == "complex":
+        return from_parts(flushed(values.real, fmt.part, case), flushed(values.imag, fmt.part, case))
     computed_in = fmt if fmt.bits == 16 and case.edge else fmt.working
     return np.where(np.abs(values) < computed_in.smallest_normal, np.copysign(0.0, values), values)

@@ -10,9 +10,6 @@ from dtypematrix_worker.judging.bounds import Bounded, masked, plain
 from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.elementwise_cases import (
     BROADCAST_ROW,
-    EVERY_INPUT,
-    EVERY_PAIR,
-    MANY_VALUES,
     MATRIX,
     PYTHON_SCALAR,
     binary,
@@ -21,7 +18,6 @@ from dtypematrix_worker.records.elementwise_cases import (
 )
 from dtypematrix_worker.records.inputs import (
     LENGTH,
-    SIGNED_ZEROS,
     Domain,
     moderate,
     repeated,
@@ -31,6 +27,7 @@ from dtypematrix_worker.records.inputs import (
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, floating_dtype, same_dtype
+from dtypematrix_worker.runner.checks.variations.edges import SWEEP_KINDS
 
 Cases = Callable[[Format], Iterator[Case]]
 
@@ -54,8 +51,8 @@ def _rounded_correctly_at_the_edge(cases: Cases) -> Cases:
     def with_exact_case(fmt: Format) -> Iterator[Case]:
         for case in _inexact_if_complex(cases)(fmt):
             yield case
-            if fmt.kind == "float" and case.name in (MANY_VALUES, EVERY_INPUT, EVERY_PAIR):
-                yield replace(case, name="correct rounding", accuracy="exact")
+            if fmt.kind == "float" and case.name in SWEEP_KINDS:
+                yield replace(case, name="correct rounding", accuracy="exact", modes=NOT_BACKWARD)
             if fmt.kind == "float" and case.name == BROADCAST_ROW:
                 name = "correct rounding, broadcast"
                 yield replace(case, name=name, edge=True, accuracy="exact", modes=NOT_BACKWARD)
@@ -147,16 +144,18 @@ def _remainder_gradient(whole: Callable[[Array], Array]) -> Callable[..., dict[s
 
 
 def _choice(name: str, ufunc: np.ufunc) -> Op:
-    def cases(fmt: Format) -> Iterator[Case]:
-        # Either zero is the larger of 0 and -0, but a kernel should not change its mind along the way.
-        return (replace(c, uniform=c.name == SIGNED_ZEROS) for c in binary(promotes=True)(fmt))
-
     def gradient(grad: Bounded, x: Bounded, y: Bounded) -> dict[str, Any]:
         grad = masked(grad, x.value != y.value, np.nan)
         chosen = ufunc(x.value, y.value)
         return {"x": masked(grad, x.value == chosen), "y": masked(grad, y.value == chosen)}
 
-    return Op(name, calls=named("x, y", name), cases=cases, reference=lambda x, y: ufunc(x, y), gradient=gradient)
+    return Op(
+        name,
+        calls=named("x, y", name),
+        cases=binary(promotes=True),
+        reference=lambda x, y: ufunc(x, y),
+        gradient=gradient,
+    )
 
 
 def _next_after(x: Array, y: Array) -> Callable[[Format], Array]:
@@ -188,7 +187,9 @@ def _where_cases(fmt: Format) -> Iterator[Case]:
     with_scalar = named("condition, x, y", "where", paddle=None)
     for case in binary(scalar=with_scalar, signed_zeros=True)(fmt):
         shape = np.broadcast_shapes(*(each.values.shape for each in case.tensors.values()))
-        condition = Tensor(moderate(BOOL, shape).values, BOOL, constant=True)
+        # Where each row repeats one input, so does the condition.
+        choices = moderate(BOOL, (shape[0], 1) if case.uniform else shape).values
+        condition = Tensor(np.broadcast_to(choices, shape), BOOL, constant=True)
         yield replace(case, args={"condition": condition, **case.args})
 
 

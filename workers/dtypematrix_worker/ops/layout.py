@@ -9,12 +9,10 @@ import numpy as np
 from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.elementwise_cases import MATRIX
-from dtypematrix_worker.records.inputs import LENGTH, long_addend, moderate, scalar, special_values, tensor
-from dtypematrix_worker.records.modes import NOT_BACKWARD, ONLY_BACKWARD
+from dtypematrix_worker.records.inputs import LENGTH, moderate, scalar, special_values, tensor
+from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, INT64, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
-
-_REPEATS = 3000
 
 
 def awkward(fmt: Format) -> Tensor:
@@ -93,14 +91,10 @@ def _index_select_cases(fmt: Format) -> Iterator[Case]:
     yield Case("last axis", {"x": matrix, "dim": 1, "index": indices(66, 1, 1, 30)})
     yield Case("transposed", {"x": matrix.transposed(), "dim": 0, "index": indices(3, 1)})
     yield _special({"x": awkward(fmt), "dim": 1, "index": indices(0, 0)})
-    if long_addend(fmt, _REPEATS) == 1:
-        many = {"x": moderate(fmt, (2, 3)), "dim": 0, "index": indices(*[1] * _REPEATS)}
-        yield Case("one index many times", many, edge=True, modes=ONLY_BACKWARD)
 
 
 def _index_select_gradient(grad: Bounded, x: Bounded, dim: int, index: Array) -> dict[str, Any]:
-    picks = index[:, None] == np.arange(x.shape[dim])
-    return {"x": (grad.swapaxes(dim, -1) @ picks).swapaxes(dim, -1)}
+    return {"x": grad.swapaxes(0, dim).added_at(index, x.shape[dim]).swapaxes(0, dim)}
 
 
 OPS = [

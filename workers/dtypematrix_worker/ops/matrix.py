@@ -12,7 +12,6 @@ from dtypematrix_worker.records.inputs import (
     NON_FINITE,
     SUBNORMALS,
     factors,
-    long_addend,
     moderate,
     special_values,
     tensor,
@@ -25,13 +24,10 @@ from dtypematrix_worker.records.op import Case, Op, Tensor
 _ROWS = 17
 _TERMS = 35
 _COLUMNS = 19
-_LONG = 3000
 
 
 def _edge_operands(fmt: Format) -> Iterator[tuple[str, Tensor, Tensor]]:
     """A name, and two matrices whose rows are to be multiplied with each other."""
-    if fmt.kind != "bool" and (addend := long_addend(fmt, _LONG)):
-        yield "long accumulation", tensor(fmt, np.full((2, _LONG), addend)), tensor(fmt, np.ones((3, _LONG)))
     if fmt.kind == "float":
         for kind in (NON_FINITE, SUBNORMALS):
             if values := special_values(fmt).get(kind):
@@ -75,7 +71,9 @@ def _matmul_cases(fmt: Format) -> Iterator[Case]:
 
 def _matmul_gradient(grad: Bounded, x: Bounded, y: Bounded) -> dict[str, Any]:
     if y.ndim == 1:
-        return {"x": grad[..., None] * y, "y": grad * x if x.ndim == 1 else grad @ x}
+        return {"x": grad[..., None] * y, "y": grad[..., None] * x}
+    if x.ndim == 1:
+        return {"x": (y @ grad[..., None])[..., 0], "y": x[:, None] * grad[..., None, :]}
     return {"x": grad @ y.swapaxes(-1, -2), "y": x.swapaxes(-1, -2) @ grad}
 
 

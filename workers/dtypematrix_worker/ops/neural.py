@@ -18,7 +18,6 @@ from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always, float
 _EPS = 2**-17
 # Tolerances grow with the length of a sum, so short rows are the sharpest check in a narrow format.
 _SHORT = (6, 4)
-_LONG = 4096
 _SMALL = Domain(0.25, 1, largest_integer=1)
 
 
@@ -31,16 +30,8 @@ def _rows(fmt: Format) -> Iterator[Case]:
     yield Case("rows", {"x": moderate(fmt, MATRIX)}, rowwise=True)
     yield Case("short rows", {"x": moderate(fmt, _SHORT)}, rowwise=True)
     yield Case("transposed", {"x": moderate(fmt, MATRIX, seed=1).transposed()})
-    if fmt.kind != "float":
-        return
-    yield _edge("empty", {"x": moderate(fmt, (0, 4))})
-    if fmt.max > 4 * _LONG:
-        yield Case("long row", {"x": moderate(fmt, (1, _LONG), Domain(0.5, 1))}, edge=True)
-    if fmt.has_nan:
-        yield _edge("NaN in one row", {"x": tensor(fmt, [[1.0, np.nan, 2.0, 1.0], [1.0, 2.0, 2.0, 1.0]])}, rowwise=True)
-    if 1000 < fmt.max < math.sqrt(FLOAT32.max):
-        # Their squares and exponentials overflow the format, but not float32.
-        yield _edge("large values", {"x": tensor(fmt, fmt.max / 4 * moderate(fmt, _SHORT).values)}, rowwise=True)
+    if fmt.kind == "float":
+        yield _edge("empty", {"x": moderate(fmt, (0, 4))})
 
 
 def _with(case: Case, name: str, calls: Calls, **parameters: Tensor) -> Case:
@@ -78,10 +69,10 @@ def _layer_norm_gradient(grad: Bounded, x: Bounded, weight: Any = None, bias: An
     return {**gradients, "x": _centred(gradients["x"]), "bias": grad}
 
 
-def _layer_norm_calls(parameters: str, eps: float = _EPS) -> Calls:
+def _layer_norm_calls(parameters: str) -> Calls:
     return {
-        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={eps})",
-        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={eps})",
+        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={_EPS})",
+        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={_EPS})",
     }
 
 
@@ -95,21 +86,6 @@ def _layer_norm_cases(fmt: Format) -> Iterator[Case]:
             bias = moderate(fmt, width, seed=2)
             yield _with(case, f"{case.name}, weight", _layer_norm_calls("weight, None"), weight=weight)
             yield _with(case, f"{case.name}, weight and bias", both, weight=weight, bias=bias)
-    if fmt.kind == "float":
-        # The mean of 1 or 64 equal values is exact, so all that should be left is the bias.
-        for name, width in {"large constant row": 1, "long large constant row": 64}.items():
-            values: dict[str, Any] = {
-                "x": [[min(1e6, fmt.max / 64)] * width],
-                "weight": [2] * width,
-                "bias": [3] * width,
-            }
-            args = {each: tensor(fmt, given) for each, given in values.items()}
-            yield _edge(
-                name,
-                args,
-                calls=_layer_norm_calls("weight, bias", 1e-5),
-                reference=lambda x, weight, bias: bias[None] + 0,
-            )
 
 
 def _rms_norm_calls(weight: str) -> Calls:
@@ -144,7 +120,6 @@ def _softmax_cases(fmt: Format) -> Iterator[Case]:
     if fmt.kind == "float":
         if fmt.has_inf:
             yield _edge("masked with -inf", {"x": tensor(fmt, [[1, -np.inf, 2, 1]]), "dim": -1})
-        yield _edge("extremes", {"x": tensor(fmt, [[fmt.max, fmt.max, 1, 1]]), "dim": -1})
         calls = {"torch": "torch.softmax(x, dim, dtype=dtype)", "paddle": "F.softmax(x, dim, dtype=dtype)"}
         args = {"x": moderate(fmt, _SHORT), "dim": -1, "dtype": FLOAT32}
         yield _edge("dtype argument", args, calls=calls, result=always("float32"))
@@ -243,11 +218,6 @@ def _attention_cases(fmt: Format) -> Iterator[Case]:
         Case("causal", operands(5, 5) | {"causal": True}),
         Case("boolean mask", operands(4, 5) | {"mask": mask}),
     ]
-    if fmt.kind == "float" and fmt.bits >= 16:
-        cases.append(_edge("long sequence", operands(1, _LONG, features=8)))
-        # Every score is the same, and beyond float16, so the answer is the mean of the values.
-        large = {name: tensor(fmt, np.full((1, 2, 2, 16), 256)) for name in ("query", "key")}
-        cases.append(_edge("large scores", operands(2, 2) | large))
     for case in cases:
         yield from _attention_case(case)
 

@@ -17,6 +17,7 @@ from dtypematrix_worker.records.inputs import (
     SIGNED_ZEROS,
     SUBNORMALS,
     Shape,
+    filled,
     long_addend,
     moderate,
     random_state,
@@ -33,12 +34,8 @@ from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always, float
 _BLOCK = (3, 5, 67)
 _AXES = {"first axis": 0, "middle axis": 1, "last axis": 2}
 # Which loop a kernel takes, and so where it keeps its total, depends on the axes and the layout.
-_LONG_SUMS: dict[str, tuple[Shape, tuple[int, ...] | None, Axis]] = {
-    "long vector": ((5000,), None, 0),
-    "long first axis": ((5000, 3), None, 0),
-    "long last axis": ((3, 5000), None, 1),
-    "long middle axis": ((2, 5000, 3), None, 1),
-    "long and transposed": ((3, 5000), (1, 0), 1),
+# Each has a shape, the order of its axes in memory, and the axes to add up.
+_SEVERAL_AXES: dict[str, tuple[Shape, tuple[int, ...] | None, tuple[int, ...]]] = {
     "long over permuted axes": ((10, 13, 3, 3), (0, 1, 3, 2), (0, 1, 2)),
     "long over separate axes": ((70, 3, 70), None, (0, 2)),
 }
@@ -82,23 +79,12 @@ def _planted(fmt: Format, values: list[float]) -> Tensor:
     return Tensor(rows.reshape(-1, 65), fmt)
 
 
-def _long_sums(fmt: Format, *, several_axes: bool = True) -> Iterator[Case]:
-    for name, (shape, order, dim) in _LONG_SUMS.items():
-        addend = long_addend(fmt, int(np.prod(np.take(shape, dim or 0))))
-        if addend and fmt.kind != "bool" and (several_axes or isinstance(dim, int)):
-            yield Case(name, {"x": _filled(fmt, shape, addend, order), "dim": dim}, edge=True, accuracy="stepwise")
-
-
-@cache
-def _filled(fmt: Format, shape: Shape, value: float, order: tuple[int, ...] | None = None) -> Tensor:
-    return Tensor(np.full(shape, fmt.round(value)), fmt, order)
-
-
-def _too_large_to_add_up(fmt: Format) -> Iterator[Case]:
-    """The result fits, and so do the terms in float32, but their sum or squares overflow the format."""
-    if fmt.kind == "float" and fmt.max < math.sqrt(FLOAT32.max):
-        large = {"x": _filled(fmt, (4,), fmt.max / 2.5), "dim": 0}
-        yield Case("large values", large, edge=True, modes=NOT_BACKWARD)
+def _sums_over_several_axes(fmt: Format) -> Iterator[Case]:
+    for name, (shape, order, dim) in _SEVERAL_AXES.items():
+        addend = long_addend(fmt, math.prod(shape[axis] for axis in dim))
+        if addend and fmt.kind != "bool":
+            x = replace(filled(fmt, shape, addend), order=order)
+            yield Case(name, {"x": x, "dim": dim}, edge=True, accuracy="stepwise")
 
 
 def _dtype_argument(fmt: Format, name: str, values: Values) -> Case:
@@ -125,21 +111,19 @@ def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
 def _sum_cases(fmt: Format) -> Iterator[Case]:
     for case in _along_each_axis(summable, named("x", "sum"))(fmt):
         yield replace(case, accuracy="stepwise") if case.edge else case
-    yield from _long_sums(fmt)
+    yield from _sums_over_several_axes(fmt)
     yield _dtype_argument(fmt, "sum", summable)
 
 
 def _mean_cases(fmt: Format) -> Iterator[Case]:
     yield from _along_each_axis(summable, named("x", "mean"))(fmt)
-    yield from _long_sums(fmt)
-    yield from _too_large_to_add_up(fmt)
+    yield from _sums_over_several_axes(fmt)
     yield _dtype_argument(fmt, "mean", summable)
 
 
 def _cumsum_cases(fmt: Format) -> Iterator[Case]:
     for case in _along_each_axis(summable)(fmt):
         yield replace(case, accuracy="stepwise") if case.edge else case
-    yield from _long_sums(fmt, several_axes=False)
     yield _dtype_argument(fmt, "cumsum", summable)
 
 
@@ -210,7 +194,9 @@ _EVERY_KIND = (SIGNED_ZEROS, EXTREMES, SUBNORMALS, NON_FINITE)
 
 def _extremum(name: str, ufunc: np.ufunc) -> Op:
     def gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[str, Bounded]:
-        return {"x": masked(_spread(grad, x, dim), x.value == ufunc.reduce(x.value, dim, keepdims=True))}
+        is_chosen = x.value == ufunc.reduce(x.value, dim, keepdims=True)
+        is_tied = is_chosen & (is_chosen.sum(dim, keepdims=True) > 1)
+        return {"x": masked(masked(_spread(grad, x, dim), is_chosen), ~is_tied, np.nan)}
 
     return Op(
         name,
@@ -224,8 +210,6 @@ def _extremum(name: str, ufunc: np.ufunc) -> Op:
 def _norm_cases(fmt: Format) -> Iterator[Case]:
     # A subnormal's square underflows in every implementation.
     yield from _along_each_axis(partial(summable, squares=True), _WHOLE_NORM, (SIGNED_ZEROS, NON_FINITE))(fmt)
-    yield from _long_sums(fmt, several_axes=False)
-    yield from _too_large_to_add_up(fmt)
 
 
 def _norm(x: Any, dim: Axis = None) -> Any:

@@ -62,7 +62,9 @@ def _assignment(name: str, tensor: Tensor, framework: str) -> str:
         dtype=case_source.literal(fmt, framework),
         shaped="" if stored.ndim == 1 else f".reshape({list(stored.shape)})",
     )
-    if strided and tensor.padded:
+    if strided and tensor.spaced:
+        source += "[..., ::2]"
+    elif strided and tensor.padded:
         source += "[..., :-1]"
     elif strided and tensor.order:
         source = adapter.permuted.format(tensor=source, axes=list(tensor.wire.permute or ()))

@@ -1,75 +1,39 @@
-"""The cases of elementwise ops: everyday forms of call, and edge cases made from the format."""
+"""The cases of elementwise ops: everyday forms of call, and the shared edge values."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
 
 import numpy as np
 
-from dtypematrix_worker.records.inputs import (
-    ANY,
-    LENGTH,
-    SIGNED_ZEROS,
-    SUBNORMALS,
-    Domain,
-    Shape,
-    moderate,
-    scalar,
-    scattered,
-    special_values,
-    tensor,
-)
-from dtypematrix_worker.records.modes import ALL_MODES, NOT_BACKWARD, ONLY_BACKWARD
+from dtypematrix_worker.records.inputs import ANY, LENGTH, SUBNORMALS, Domain, Shape, moderate, scalar, tensor
+from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Tensor, always
+from dtypematrix_worker.runner.checks.variations import edges
 
 MATRIX = (5, 67)
-# Two AVX-512 vectors of 16-bit values, and one element for the scalar tail.
-_BODY_AND_TAIL = 65
-_SCATTERED = 2048
-_LONG = 5000
 
 # The names of the cases that some ops vary.
-EVERY_INPUT = "every input"
-EVERY_PAIR = "every pair"
-MANY_VALUES = "many values"
 BROADCAST_ROW = "broadcast row"
 PYTHON_SCALAR = "Python scalar"
 
-Operands = tuple[Tensor, ...]
 
-
-def _everyday_values(fmt: Format) -> list[float]:
-    if fmt.is_integral:
-        return []
-    return [each for each in (1.0, -1.0, 2.0, 0.5, -3.0) if fmt.signed or each > 0]
-
-
-def _in_body_and_tail(fmt: Format, values: Sequence[float]) -> Tensor:
-    rows = np.array(values, fmt.wide)[:, None]
-    return Tensor(np.repeat(rows, _BODY_AND_TAIL, axis=1), fmt, padded=True)
+def in_body_and_tail(fmt: Format, values: Array) -> Tensor:
+    """Each value fills a row."""
+    column = tensor(fmt, values).values[:, None]
+    return Tensor(np.broadcast_to(column, (len(column), edges.BODY_AND_TAIL)), fmt, padded=True)
 
 
 @cache
-def edge_operands(fmt: Format, arity: int) -> dict[str, Operands]:
+def _edge_operands(fmt: Format, arity: int) -> dict[str, list[Tensor]]:
     """For each kind of edge input, operands whose rows are independent tries."""
-    if fmt.kind == "complex":
-        return {}
-    found: dict[str, Operands] = {}
-    # Each kind is crossed, in every order, with itself and with all that come before it.
-    earlier = _everyday_values(fmt)
-    for kind, values in special_values(fmt).items():
-        pool = [*values, *earlier]
-        tries = [picks for picks in product(range(len(pool)), repeat=arity) if min(picks) < len(values)]
-        found[kind] = tuple(_in_body_and_tail(fmt, [pool[i] for i in side]) for side in zip(*tries, strict=True))
-        earlier = pool
-    if fmt.bits * arity <= 16:
-        grids = np.meshgrid(*[fmt.every_value] * arity, indexing="ij")
-        found[EVERY_INPUT if arity == 1 else EVERY_PAIR] = tuple(Tensor(grid.ravel(), fmt) for grid in grids)
-    else:
-        found[MANY_VALUES] = tuple(Tensor(scattered(fmt, _SCATTERED, seed), fmt) for seed in range(arity))
+    found = {}
+    for kind, sides in edges.crossed_specials(fmt.numbers, arity).items():
+        found[kind] = [in_body_and_tail(fmt, values) for values in sides]
+    for kind, sides in edges.swept_values(fmt.numbers, arity).items():
+        found[kind] = [tensor(fmt, values) for values in sides]
     return found
 
 
@@ -77,24 +41,21 @@ def edge_cases(
     fmt: Format, names: str, defined: Callable[..., Array] | None = None, *, signed_zeros: bool = False
 ) -> Iterator[Case]:
     """`defined` says which integer inputs may be tried at all: dividing by zero would end the whole call."""
-    for kind, operands in edge_operands(fmt, len(names)).items():
+    for kind, operands in _edge_operands(fmt, len(names)).items():
+        fills_rows = kind in edges.SPECIAL_KINDS
         if defined and fmt.is_integral:
-            keep = defined(*(each.values if each.values.ndim == 1 else each.values[:, 0] for each in operands))
-            operands = tuple(replace(each, values=each.values[keep]) for each in operands)
+            keep = defined(*(each.values[:, 0] if fills_rows else each.values for each in operands))
+            operands = [replace(each, values=each.values[keep]) for each in operands]
         yield Case(
             kind,
             dict(zip(names, operands, strict=True)),
             edge=True,
             rowwise=True,
-            signed_zeros=signed_zeros,
-            trait="subnormals" if kind == SUBNORMALS else None,
-            # At the ends of the range every formula for a gradient overflows somewhere, so none is wrong.
-            modes=ALL_MODES if kind == SIGNED_ZEROS else NOT_BACKWARD,
+            uniform=fills_rows,
+            # No standard fixes the signs of the zeros in a complex result.
+            signed_zeros=signed_zeros and fmt.kind != "complex",
+            trait="subnormals" if kind == SUBNORMALS and fmt.kind != "complex" else None,
         )
-    if fmt.kind == "float":
-        spread = max(int(math.log2(fmt.max)) // 5, 1)
-        wide = {n: Tensor(scattered(fmt, LENGTH, i, spread=min(spread, 4)), fmt) for i, n in enumerate(names)}
-        yield Case("large and small", wide, edge=True, rowwise=True, modes=ONLY_BACKWARD)
     yield Case("empty", dict.fromkeys(names, moderate(fmt, (0,))), edge=True)
 
 
@@ -142,9 +103,6 @@ class binary:
         yield Case("0-dim operand first", pair((), (LENGTH,)))
         yield Case("one-element operand", pair((LENGTH,), (1,)))
         yield from edge_cases(fmt, "xy", self.defined, signed_zeros=self.signed_zeros)
-        if fmt.kind == "float" and fmt.max > 4 * _LONG:
-            long = {"x": tensor(fmt, np.ones((_LONG, 3))), "y": tensor(fmt, [2, 2, 2])}
-            yield Case("long broadcast", long, edge=True, modes=ONLY_BACKWARD)
         if self.promotes and fmt.kind == "float" and fmt.bits < 32:
             yield from self._with_float32(fmt, vectors["x"])
 

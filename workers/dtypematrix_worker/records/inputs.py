@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Tensor
+from dtypematrix_worker.runner.checks.variations import edges
 
 Shape = tuple[int, ...]
 
@@ -21,10 +22,7 @@ _LARGEST_MODERATE_INTEGER = 100
 _NEGLIGIBLE = 2.0**-40
 
 # The kinds of special value. Each also names the cases that try it.
-SIGNED_ZEROS = "signed zeros"
-EXTREMES = "extremes"
-SUBNORMALS = "subnormals"
-NON_FINITE = "non-finite"
+SIGNED_ZEROS, EXTREMES, SUBNORMALS, NON_FINITE, KINKS = edges.SPECIAL_KINDS
 
 
 @dataclass(frozen=True)
@@ -151,39 +149,15 @@ def factors(fmt: Format, lines: Shape, other: Shape, bias: Shape = (1,)) -> tupl
     )
 
 
-def _special_integers(fmt: Format) -> list[float]:
-    low = int(fmt.min)
-    high = int(fmt.max)
-    square_overflows = 2 ** (fmt.bits // 2) + 1
-    values = [low, -1, 0, 1, 2, high, high - 1, low + 1, square_overflows]
-    return [each for each in dict.fromkeys(values) if low <= each <= high]
+@cache
+def filled(fmt: Format, shape: Shape, value: float) -> Tensor:
+    return Tensor(np.full(shape, fmt.round(value)), fmt)
 
 
 @cache
 def special_values(fmt: Format) -> dict[str, list[float]]:
-    """The values at which kernels go wrong, by kind. A kind that the format lacks is left out."""
-    if fmt.is_integral:
-        return {EXTREMES: _special_integers(fmt)}
-    root = 2.0 ** math.ceil(math.log2(fmt.max) / 2)
-    kinds: dict[str, list[float]] = {
-        SIGNED_ZEROS: [],
-        EXTREMES: [fmt.max, -fmt.max, root, -root, fmt.smallest_normal, -fmt.smallest_normal],
-        SUBNORMALS: [],
-        NON_FINITE: [],
-    }
-    if fmt.has_zero:
-        kinds[SIGNED_ZEROS].append(0.0)
-        kinds[SUBNORMALS] += [fmt.smallest, -fmt.smallest, fmt.smallest_normal - fmt.smallest]
-    if fmt.has_negative_zero:
-        kinds[SIGNED_ZEROS].append(-0.0)
-    if fmt.has_nan:
-        kinds[NON_FINITE].append(math.nan)
-    if fmt.has_inf:
-        kinds[NON_FINITE] += [math.inf, -math.inf]
-    if not fmt.signed:
-        # Written so as to keep NaN, which `>= 0` would drop.
-        kinds = {kind: [each for each in values if not each < 0] for kind, values in kinds.items()}
-    return {kind: values for kind, values in kinds.items() if values}
+    """The values at the ends of a real format, by kind. A kind that the format lacks is left out."""
+    return {kind: values for kind, values in edges.special_values(fmt.numbers).items() if kind != KINKS}
 
 
 @cache

@@ -172,7 +172,7 @@ class Format:
         if self.kind == "bool":
             return np.asarray(given != 0).astype(np.int64)
         if self.kind == "complex":
-            return _from_parts(self.part.round(given.real), self.part.round(given.imag))
+            return from_parts(self.part.round(given.real), self.part.round(given.imag))
         with np.errstate(all="ignore"):
             if self._native is not None:
                 return given.astype(self._native).astype(self.wide)
@@ -214,7 +214,7 @@ def _as_bfloat16(values: Array) -> Array:
         return np.asarray(values.astype(np.float32).view(np.uint32) >> 16)
 
 
-def _from_parts(real: Array, imag: Array) -> Array:
+def from_parts(real: Array, imag: Array) -> Array:
     # real + 1j * imag would turn an infinite part into NaN.
     whole = np.empty(real.shape, np.complex128)
     whole.real = real

@@ -11,9 +11,7 @@ from dtypematrix.names.modes import Mode
 from dtypematrix_worker.records.modes import ALL_MODES, MODE_RULES
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.runner.frameworks import ADAPTERS
-from dtypematrix_worker.runner.protocol import (
-    InputTensor,
-)
+from dtypematrix_worker.runner.protocol import InputTensor
 
 # framework -> a Python expression over the case's arguments
 Calls = Mapping[str, str]
@@ -66,25 +64,61 @@ class Tensor:
     padded: bool = False
     # No gradient is asked for it.
     constant: bool = False
+    # There is a gap after each element of a row.
+    spaced: bool = False
+    # How often the values repeat along each axis, in a large tensor that the shared kinds of case have made.
+    repeats: tuple[int, ...] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.repeats is None:
+            return tuple(self.values.shape)
+        return tuple(length * times for length, times in zip(self.values.shape, self.repeats, strict=True))
+
+    def in_full(self) -> Array:
+        return self.values if self.repeats is None else np.tile(self.values, self.repeats)
 
     def transposed(self) -> "Tensor":
         """The same values, with the last two axes swapped in memory."""
         *outer, rows, columns = range(self.values.ndim)
         return replace(self, order=(*outer, columns, rows))
 
-    @cached_property
+    def _as_stored(self, values: Array) -> Array:
+        if self.spaced:
+            return np.repeat(values, 2, axis=-1)
+        if self.padded:
+            return np.concatenate([values, values[..., :1]], axis=-1)
+        return values if self.order is None else values.transpose(self.order)
+
+    @property
     def stored(self) -> Array:
         """The values as they lie in memory."""
-        if self.padded:
-            return np.concatenate([self.values, self.values[..., :1]], axis=-1)
-        return self.values if self.order is None else self.values.transpose(self.order)
+        return self._as_stored(self.in_full())
 
     @cached_property
     def wire(self) -> InputTensor:
-        """The tensor as a runner is sent it."""
+        """The tensor as a runner is sent it. The runner does any repeating, so that less has to travel."""
+        if self.padded and self.has_repeating_rows:
+            sent = self.values[:, :1]
+            repeats: tuple[int, ...] | None = (1, self.shape[1] + 1)
+        else:
+            sent = self._as_stored(self.values)
+            repeats = self.repeats
+        if repeats and self.order:
+            repeats = tuple(repeats[axis] for axis in self.order)
         permute = tuple(np.argsort(self.order).tolist()) if self.order else None
-        data = self.format.encode(self.stored)
-        return InputTensor(self.format.name, self.stored.shape, data, permute, self.padded)
+        data = self.format.encode(sent)
+        return InputTensor(self.format.name, sent.shape, data, permute, self.padded, self.spaced, repeats)
+
+    @cached_property
+    def has_repeating_rows(self) -> bool:
+        """Whether it is a matrix in which each row repeats one value."""
+        if self.values.ndim != 2 or not self.values.size:
+            return False
+        if self.values.strides[1] == 0:
+            return True
+        # By their bits, which tell the zeros apart and make a NaN equal to itself.
+        return self.values[:, 1:].tobytes() == self.values[:, :-1].tobytes()
 
 
 @dataclass(frozen=True)
@@ -105,7 +139,7 @@ class Case:
     control: str | None = None
     # Row i of the result depends only on row i of each tensor, so a failure can be narrowed to one row.
     rowwise: bool = False
-    # Each row repeats one input, so its results must be identical, even where several values would be right.
+    # Each row repeats one input, so its results must be alike, even where several values would be right.
     uniform: bool = False
     signed_zeros: bool = False
     trait: Literal["overflow", "subnormals"] | None = None
@@ -116,7 +150,7 @@ class Case:
     result: ResultRule | None = None
     accuracy: Accuracy | None = None
 
-    @property
+    @cached_property
     def tensors(self) -> dict[str, Tensor]:
         return {name: arg for name, arg in self.args.items() if isinstance(arg, Tensor)}
 
@@ -129,12 +163,21 @@ class Case:
     def row_count(self) -> int:
         return max(len(each.values) for each in self.tensors.values()) if self.rowwise else 1
 
+    @cached_property
+    def shape_of_repeating_rows(self) -> tuple[int, ...] | None:
+        """The shape of all its tensors, if it is `uniform` and each of their rows does repeat one value."""
+        shapes = {each.values.shape for each in self.tensors.values()}
+        if self.uniform and len(shapes) == 1 and all(each.has_repeating_rows for each in self.tensors.values()):
+            shape = shapes.pop()
+            return shape if shape[1] > 1 else None
+        return None
+
     def rows(self, chosen: slice) -> "Case":
         cut = {name: replace(each, values=each.values[chosen]) for name, each in self.tensors.items()}
         return replace(self, args={**self.args, **cut})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Op:
     name: str
     _: KW_ONLY
@@ -153,6 +196,8 @@ class Op:
     controls: tuple[str, ...] = ("float32", "float64")
     # Raise it when a change could alter the op's verdicts.
     revision: int = 1
+    # The shared kinds of edge case that it should not get, such as "real sizes".
+    without: Collection[str] = ()
 
     def has(self, framework: str, mode: Mode) -> bool:
         """Whether it can be probed in this framework and mode."""

@@ -55,6 +55,10 @@ class InputTensor(Message):
     permute: tuple[int, ...] | None
     # The last element of each row is a gap, to be sliced off.
     padded: bool
+    # So is every second element of each row.
+    spaced: bool = False
+    # How often the values that were sent repeat along each axis.
+    repeats: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import numpy as np
 
 from .backends import BACKENDS
 from .channel import Channel
-from .frameworks.adapter import Adapter
+from .frameworks.adapter import Adapter, in_full
 from .protocol import (
     Accelerators,
     Batch,
@@ -125,7 +125,7 @@ class Session:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             namespace = self._namespace_after(job.setup)
-            namespace.update({name: adapter.to_device(wire) for name, wire in job.tensors.items()})
+            namespace.update({name: adapter.to_device(in_full(wire)) for name, wire in job.tensors.items()})
             exec(_compiled(job.prepare), namespace)
             adapter.synchronise()
             caught.clear()

@@ -80,7 +80,7 @@ def differs(observed: Array, expected: Array, allowed: Array | float) -> Array:
 
 def holds(numbers: NumberRange, values: Array, margin: Array | float = 0.0) -> Array:
     """Where values are finite and within the range, with room for an error of `margin`."""
-    within: Array = np.abs(values) + margin <= max(numbers.highest, -numbers.lowest)
+    within: Array = np.abs(values) <= max(numbers.highest, -numbers.lowest) - margin
     if numbers.is_integral:
         return within & (values.real >= numbers.lowest) & (values.real <= numbers.highest)
     return within if numbers.is_signed else within & (values.real >= numbers.lowest)

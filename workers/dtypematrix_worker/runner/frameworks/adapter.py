@@ -7,7 +7,9 @@ framework's rules and to write the source of calls and of repro scripts.
 from __future__ import annotations
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from types import CodeType
 from typing import Any, Callable, ClassVar
 
@@ -51,6 +53,11 @@ class Adapter(ABC):
     # For each mode that it has, statements that set `result` from a {call} on the tensors called {names}, and `grad`.
     mode_sources: ClassVar[dict[str, str]]
     dtype_source: ClassVar[str]
+    # A call of a top-level {function} that overwrites its {first} argument, and one that writes into `out`.
+    in_place_source: ClassVar[str | None] = None
+    out_source: ClassVar[str | None] = None
+    # Whether it compiles a program for each new shape, which makes shapes costly to vary.
+    compiles_each_shape: ClassVar[bool] = False
 
     # The dtypes that its results may have.
     # Of arithmetic on booleans.
@@ -153,8 +160,18 @@ class Adapter(ABC):
     def is_elsewhere(self, output: Any) -> bool: ...
 
 
+def in_full(wire: InputTensor) -> InputTensor:
+    if wire.repeats is None:
+        return wire
+    element = np.dtype((np.void, len(wire.data) // math.prod(wire.shape)))
+    tiled = np.tile(np.frombuffer(wire.data, element).reshape(wire.shape), wire.repeats)
+    return replace(wire, shape=tiled.shape, data=tiled.tobytes(), repeats=None)
+
+
 def laid_out(stored: Any, wire: InputTensor, permute: Callable[[Any, Any], Any]) -> Any:
     """From the values as they lie in memory to the tensor that the op is given."""
+    if wire.spaced:
+        return stored[..., ::2]
     if wire.padded:
         return stored[..., :-1]
     if wire.permute:

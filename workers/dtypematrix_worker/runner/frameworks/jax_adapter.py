@@ -44,6 +44,7 @@ class JaxAdapter(Adapter):
         "compile": "result = jax.jit(lambda {names}: {call})({names})",
     }
     dtype_source = "jnp.{}"
+    compiles_each_shape = True
     # Arithmetic other than `and` and `or` treats booleans as integers.
     bool_results = ("bool", "int32", "int64")
     plain_dtypes = NUMPY_DTYPES | {"bfloat16", "uint16", "uint32", "uint64"}

@@ -39,6 +39,8 @@ class PaddleAdapter(Adapter):
         "result = paddle.grad([{call}], [{names}], [grad])",
     }
     dtype_source = "paddle.{}"
+    in_place_source = "{first}.{function}_({others})"
+    out_source = "paddle.{function}({arguments}, out=out)"
     # Some of its ops keep an integer dtype by design, and drop the fraction.
     float_ops_may_keep_integers = True
     from_values = "paddle.to_tensor(np.array({numbers}, '{carrier}'){shaped})"

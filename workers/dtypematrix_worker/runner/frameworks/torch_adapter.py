@@ -46,6 +46,8 @@ class TorchAdapter(Adapter):
         "compile": "result = torch.compile(lambda {names}: {call})({names})",
     }
     dtype_source = "torch.{}"
+    in_place_source = "{first}.{function}_({others})"
+    out_source = "torch.{function}({arguments}, out=out)"
     float_results = ("float32",)
     sum_results = ("int64",)
     sums_may_keep_integers = False

@@ -1,0 +1,158 @@
+"""Between a record's cases and the calls that the shared kinds of case are made from."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dtypematrix_worker.records.inputs import tensor
+from dtypematrix_worker.records.number_formats import FLOAT32, Array, Format
+from dtypematrix_worker.records.op import Case, Op, Tensor
+from dtypematrix_worker.runner.checks.calls import Call, Form, Layout, Operand, Role
+from dtypematrix_worker.runner.checks.tolerance import holds
+from dtypematrix_worker.runner.frameworks import ADAPTERS
+
+
+class NotApplicable(Exception):
+    """The variant cannot be tried for this op, in this dtype or in this framework."""
+
+
+def _role(given: Tensor, fmt: Format) -> Role:
+    if given.constant and given.format.is_integral:
+        return Role.INDICES
+    return Role.DATA if given.format is fmt and not given.constant else Role.LABELS
+
+
+def _whole_numbers(argument: Any) -> list[int]:
+    if isinstance(argument, list):
+        return [each for each in argument if type(each) is int]
+    return [argument] if type(argument) is int else []
+
+
+def _with_whole_numbers(argument: Any, numbers: Iterator[int]) -> Any:
+    if isinstance(argument, list):
+        return [next(numbers) if type(each) is int else each for each in argument]
+    return next(numbers) if type(argument) is int else argument
+
+
+def options_of(case: Case) -> str:
+    return repr({name: each for name, each in case.args.items() if not isinstance(each, Tensor)})
+
+
+def call_of(case: Case, fmt: Format) -> Call:
+    """Its seed is the case's name, by which the same case is found in other dtypes."""
+    operands = tuple(Operand(each.values, _role(each, fmt)) for each in case.tensors.values())
+    numbers = tuple(number for each in case.args.values() for number in _whole_numbers(each))
+    return Call(case.name, operands, numbers, options_of(case) + repr(case.calls))
+
+
+# From a format and some values, the nearest that it has.
+Rounding = Callable[[Format, Array], Array]
+
+
+def held_in(fmt: Format, values: Array) -> Array:
+    is_held = holds(fmt.numbers, values)
+    if fmt.kind != "bool" and not is_held.all() and not (is_held | (values == 0) | ~np.isfinite(values)).all():
+        raise NotApplicable
+    return tensor(fmt, values).values
+
+
+def _tensor_of(operand: Operand, seed: Tensor, rounding: Rounding) -> Tensor:
+    # A float32 operand is rounded too, so it does not matter which of the two dtypes an op computes in.
+    values = rounding(seed.format, operand.values)
+    fmt = FLOAT32 if operand.in_float32 else seed.format
+    if operand.layout is Layout.PADDED_ROWS:
+        return Tensor(np.broadcast_to(values, operand.shape), fmt, padded=True, constant=seed.constant)
+    *outer, last = range(values.ndim) or [0]
+    if operand.layout is Layout.TRANSPOSED:
+        order: tuple[int, ...] | None = (*outer[:-1], last, outer[-1])
+    elif operand.layout is Layout.CHANNELS_LAST:
+        order = (0, *outer[2:], last, 1)
+    elif operand.layout is Layout.CONTIGUOUS and values.ndim == seed.values.ndim:
+        # An op may need the layout that its own case has.
+        order = seed.order
+    else:
+        order = None
+    is_spaced = operand.layout is Layout.EVERY_OTHER
+    return Tensor(values, fmt, order, constant=seed.constant, spaced=is_spaced, repeats=operand.repeats)
+
+
+def case_of(name: str, call: Call, seed: Case, rounding: Rounding) -> Case:
+    """The seed with the call's tensors and numbers, each tensor in the dtype that it has in the seed."""
+    if len(call.operands) != len(seed.tensors):
+        raise NotApplicable
+    numbers = iter(call.numbers)
+    args = {key: _with_whole_numbers(each, numbers) for key, each in seed.args.items()}
+    for (key, own), operand in zip(seed.tensors.items(), call.operands, strict=True):
+        args[key] = _tensor_of(operand, own, rounding)
+    return Case(
+        name,
+        args,
+        edge=True,
+        calls=seed.calls,
+        reference=seed.reference,
+        gradient=seed.gradient,
+        result=seed.result,
+        accuracy=seed.accuracy,
+    )
+
+
+def in_format(case: Case, old: Format, new: Format) -> Case:
+    """The same values in a format that holds them all."""
+    args = dict(case.args)
+    for name, each in case.args.items():
+        if each is old:
+            args[name] = new
+        elif isinstance(each, Tensor) and each.format is old and not (each.constant and old.is_integral):
+            args[name] = replace(each, values=new.round(each.values), format=new)
+    return replace(case, args=args)
+
+
+def with_one_tensor_twice(op: Op, case: Case, framework: str, first: str, second: str) -> Case:
+    """The argument `first` is passed in the place of `second` too."""
+    reference = case.reference or op.reference
+    gradient = case.gradient or op.gradient
+
+    def twice(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        return function(**arguments, **{second: arguments[first]})
+
+    def both_gradients(**arguments: Any) -> dict[str, Any]:
+        assert gradient is not None
+        by_name = twice(gradient, arguments)
+        return {**by_name, first: by_name[first] + by_name[second]}
+
+    source = ast.parse((case.calls or op.calls)[framework], mode="eval")
+    for node in ast.walk(source):
+        if isinstance(node, ast.Name) and node.id == second:
+            node.id = first
+    return replace(
+        case,
+        args={name: each for name, each in case.args.items() if name != second},
+        calls={framework: ast.unparse(source)},
+        reference=lambda **arguments: twice(reference, arguments),
+        gradient=both_gradients,
+    )
+
+
+@cache
+def source_in_form(source: str, form: Form, framework: str) -> str | None:
+    """Only a plain call of a top-level function, such as `torch.add(x, y)`, has other forms."""
+    adapter = ADAPTERS[framework]
+    template = adapter.in_place_source if form is Form.IN_PLACE else adapter.out_source
+    match ast.parse(source, mode="eval").body:
+        case ast.Call(ast.Attribute(ast.Name(adapter.functions), function), [first, *others], keywords) if template:
+            rest = [ast.unparse(each) for each in (*others, *keywords)]
+            arguments = ", ".join([ast.unparse(first), *rest])
+            if form is not Form.IN_PLACE or isinstance(first, ast.Name):
+                return template.format(
+                    function=function, arguments=arguments, first=ast.unparse(first), others=", ".join(rest)
+                )
+    return None
+
+
+def with_an_out_argument(op: Op, case: Case, out: Tensor) -> Case:
+    reference = case.reference or op.reference
+    return replace(case, args={**case.args, "out": out}, reference=lambda out, **arguments: reference(**arguments))
