@@ -9,6 +9,7 @@ from dtypematrix_worker.judging.expectations import trials_of
 from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
 from dtypematrix_worker.records.inputs import factors, summable
 from dtypematrix_worker.records.number_formats import FORMATS
+from dtypematrix_worker.runner.frameworks.adapter import in_full
 
 NARROW = [each for each in FORMATS.values() if each.bits <= 16 and hasattr(ml_dtypes, each.name)]
 FLOATS = [each for each in FORMATS.values() if each.kind == "float"]
@@ -68,7 +69,7 @@ def test_every_case_has_its_own_name_and_inputs_that_its_format_holds(fmt):
             assert len(set(names)) == len(names), op.name
             assert not all(each.case.edge for each in trials), op.name
             for tensor in {tensor for each in trials for tensor in each.case.tensors.values()}:
-                decoded = tensor.format.decode(tensor.wire.data)
+                decoded = tensor.format.decode(in_full(tensor.wire).data)
                 np.testing.assert_array_equal(decoded, tensor.stored.ravel(), err_msg=op.name)
 
 

@@ -157,6 +157,50 @@ def test_how_a_cast_overflows_is_recorded():
     assert judged("cast", "float8_e4m3fn", "overflow", lambda x: x.clip(-448, 448)).traits == {"overflow": "saturate"}
 
 
+@pytest.mark.parametrize(
+    ("dtype", "factor", "severity", "negligible"),
+    [
+        ("float32", 1.02, "serious", False),
+        ("float32", 1.001, "minor", False),
+        ("float64", 1.001, "minor", False),
+        ("float64", 1 + 1e-8, "minor", True),
+    ],
+)
+def test_an_error_is_rated_by_its_size(dtype, factor, severity, negligible):
+    finding = judged("exp", dtype, "vector", lambda x: np.exp(x) * factor)
+    assert (finding.status, finding.severity, finding.negligible) == ("incorrect", severity, negligible)
+
+
+def test_a_nan_is_serious_only_from_ordinary_input():
+    assert judged("abs", "float32", "extremes", lambda x: x * np.nan).severity == "serious"
+    assert judged("abs", "float32", "non-finite", lambda x: x * np.nan).severity == "minor"
+    assert judged("abs", "float32", "subnormals", lambda x: x * np.nan).severity == "minor"
+
+
+def test_a_fault_in_the_middle_of_a_repeating_row_is_found():
+    def kernel(x):
+        result = np.abs(x)
+        result[2, 30] = 0
+        return result
+
+    assert judged("abs", "float32", "kinks", kernel).where == Position(0, (2, 30))
+
+
+def test_a_complex_root_must_take_the_side_of_the_cut_that_its_zero_names():
+    assert judged("sqrt", "complex64", "signed zeros", lambda x: np.sqrt(x)).status == "supported"
+    assert judged("sqrt", "complex64", "signed zeros", lambda x: np.sqrt(x + 0j)).status == "incorrect"
+
+
+def test_a_gradient_for_nan_is_free_but_must_be_the_same_in_body_and_tail():
+    def uneven(grad, x):
+        result = np.zeros(x.shape)
+        result[:, -1] = 1
+        return [result]
+
+    assert judged_gradients("abs", "float32", "non-finite", lambda grad, x: [0 * grad]).status != "incorrect"
+    assert judged_gradients("abs", "float32", "non-finite", uneven).uneven
+
+
 def test_a_kernel_whose_tail_picks_the_other_zero_is_found():
     def maximum(x, y):
         result = np.where(x >= y, x, y)

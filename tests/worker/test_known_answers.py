@@ -40,13 +40,13 @@ DIED = "killed the process with SIGFPE"
 FAULTS = [
     # framework, where it is wrong, where it is right, op, dtype, part of the input, expected, observed
     ("torch", ["2.1.2"], ["2.4.1", "2.13.0"], "sum", "bfloat16", "10x13x3x3", "390.0", "432.0"),
-    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "5000x3", "5000.0", "2048.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "x131", "inf", "2048.0"),
     ("torch", TORCH_VERSIONS, [], "cast", "bfloat16", repr(1 + 2**-8 + 2**-40), "1.0078125", "1.0"),
     ("paddle", ["3.0.0"], ["3.3.1"], "cast", "float16", "65503", "65504.0", "65472.0"),
     ("paddle", ["3.3.1"], [], "cast", "float8_e4m3fn", "nan", "nan", "448.0"),
     ("jax", ["0.10.2"], [], "nextafter", "float8_e4m3b11fnuz", repr(-(2**-13)), "0.0", "nan"),
     ("torch", ["2.8.0", "2.13.0"], [], "mul", "float16", "x=65536.0 (0-dim float32)", "512.0", "inf"),
-    ("torch", TORCH_VERSIONS, [], "layer_norm", "bfloat16", "999424", "3.0", "11.0"),
+    ("torch", TORCH_VERSIONS, [], "layer_norm", "bfloat16", "all 999424", "0.0", ""),
     ("torch", ["2.13.0"], [], "minimum", "float32", "-0.0", "throughout", "at element 64"),
     ("torch", ["2.13.0"], [], "div", "int32", "x=all -2147483648", "a result", DIED),
     ("torch", ["2.8.0"], ["2.13.0"], "fmod", "int64", "x=all -9223372036854775808", "a result", DIED),
@@ -62,6 +62,42 @@ def test_a_fault_is_a_caveat_where_it_exists_and_nowhere_else(cell, fault):
             assert matching == []
         else:
             assert any(expected in each.expected and observed in each.observed for each in matching), version
+
+
+def caveat(result, name):
+    """None only if the case was tried and was right."""
+    found = [each for each in result.caveats if each.name == name]
+    assert found or [case.status for case in result.cases if case.name == name] == ["supported"]
+    return found[0] if found else None
+
+
+def test_attention_overflows_in_another_rank_until_it_was_mended(cell):
+    faulty, mended = (cell("torch", each, "scaled_dot_product_attention", "float16") for each in ("2.4.1", "2.8.0"))
+    found = caveat(faulty, "other ranks")
+    assert (faulty.status, found.severity, found.observed) == ("supported", "serious", "nan")
+    assert caveat(mended, "other ranks") is None
+
+
+def test_a_long_gradient_that_stops_growing_is_a_serious_caveat(cell):
+    narrow, wide = (cell("torch", "2.13.0", "index_select", each, "backward") for each in ("float16", "float32"))
+    found = caveat(narrow, "real sizes")
+    assert (found.severity, found.observed) == ("serious", "2048.0")
+    assert caveat(wide, "real sizes") is None
+
+
+def test_a_root_that_is_an_ulp_out_is_a_minor_caveat(cell):
+    assert caveat(cell("torch", "2.1.2", "sqrt", "float32"), "correct rounding") is None
+    later = cell("torch", "2.4.1", "sqrt", "float32")
+    assert (later.status, caveat(later, "correct rounding").severity, later.serious_caveats) == (
+        "supported",
+        "minor",
+        [],
+    )
+
+
+def test_attention_that_is_only_as_precise_as_float32_is_a_minor_caveat(cell):
+    result = cell("jax", "0.10.2", "scaled_dot_product_attention", "float64")
+    assert (result.status, caveat(result, "plain").severity, result.serious_caveats) == ("supported", "minor", [])
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from dtypematrix_worker.runner.protocol import (
 # After this many hangs a cell's status is settled, and more would only hold up the run.
 _HANGS_PER_CELL = 2
 
+TOO_SLOW = Finding("unknown", "at this size it takes too long to try")
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -27,6 +29,8 @@ class Attempt:
     # The same job in dtypes known to work. None if the call may be invalid, so that an unexplained error says nothing.
     controls: Callable[[], Iterable[Job]] | None
     edge: bool = False
+    # It is so large that a slow kernel may pass the time limit without having hung.
+    may_be_slow: bool = False
 
 
 @dataclass
@@ -51,10 +55,14 @@ class CaseTrier:
             findings += [self._settled(each, reply) for each, reply in zip(waiting, replies, strict=False)]
             if isinstance(replies[-1], Hung) and findings[-1].status == "crash":
                 hangs += 1
+            if findings[-1] is TOO_SLOW:
+                return findings + [TOO_SLOW] * (len(attempts) - len(findings))
         untried = Finding("unknown", "not tried, because earlier cases hung")
         return findings + [untried] * (len(attempts) - len(findings))
 
     def _settled(self, attempt: Attempt, reply: Reply) -> Finding:
+        if attempt.may_be_slow and isinstance(reply, Hung):
+            return TOO_SLOW
         first = read(reply, attempt.assess)
         if first.sign is Sign.UNEXPLAINED and attempt.controls is None:
             return first.finding

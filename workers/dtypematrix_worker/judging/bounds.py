@@ -252,19 +252,31 @@ def _function_of_two(ufunc: np.ufunc, value: Array, x: Bounded, y: Bounded) -> B
         if value.dtype.kind == "c":
             return result
         is_by_a_power_of_two = np.frexp(y_size)[0] == 0.5
-        return _exact_where(is_by_a_power_of_two & (carried == 0), result)
+        underflows = (size < arithmetic.format.smallest_normal) & (x.value != 0)
+        return _exact_where(is_by_a_power_of_two & (carried == 0) & ~underflows, result)
     if ufunc is np.power:
-        # Computed as exp(y * log(x)), it magnifies the rounding of that product.
-        log_size = np.nan_to_num(np.abs(np.log(x.value if value.dtype.kind == "c" else x_size)), posinf=0)
-        carried = np.nan_to_num(y_size * x.error / x_size) + log_size * y.error
-        own = arithmetic.working_eps * _LIBRARY_ERROR * (1 + y_size * log_size)
-        if value.dtype.kind == "c":
-            own = own + arithmetic.unit * y_size * (1 + log_size)
-            # If the power is not small and real, a zero result has a phase that no format could hold.
-            has_no_phase = (size == 0) & ((y.value.imag != 0) | (y_size > 1 / arithmetic.unit))
-            return arithmetic.rounded(value, np.where(has_no_phase, np.inf, size * (carried + own)))
-        return arithmetic.rounded(value, np.where(size == 0, 0, size * (carried + own)))
+        return _power(value, x, y)
     raise TypeError(f"No error bound is known for numpy.{ufunc.__name__}")
+
+
+def _power(value: Array, x: Bounded, y: Bounded) -> Bounded:
+    """Computed as exp(y * log(x)), it magnifies the rounding of that product."""
+    arithmetic = x.arithmetic
+    is_complex = value.dtype.kind == "c"
+    x_size = np.abs(x.value)
+    y_size = np.abs(y.value)
+    log_size = np.nan_to_num(np.abs(np.log(x.value if is_complex else x_size)), posinf=0)
+    carried = np.nan_to_num(y_size * x.error / x_size) + log_size * y.error
+    own = arithmetic.working_eps * _LIBRARY_ERROR * (1 + y_size * log_size)
+    if is_complex:
+        own = own + arithmetic.unit * y_size * (1 + log_size)
+        is_a_power_of_zero = (x.value == 0) & (y.value.imag != 0)
+        direction_is_lost = ~(own < 1) | is_a_power_of_zero
+    else:
+        # The sign depends on whether the exponent is odd.
+        direction_is_lost = (x.value < 0) & (y.error >= 0.5)
+    error = np.where(value == 0, 0, np.abs(value) * (carried + own))
+    return arithmetic.rounded(value, np.where(direction_is_lost, np.inf, error))
 
 
 def plain(array: Any) -> Array:

@@ -74,6 +74,9 @@ class Trial:
     def forward(self) -> "Trial":
         return replace(self, mode="forward") if self.checks_gradients else self
 
+    def with_argument(self, name: str, argument: Tensor) -> "Trial":
+        return replace(self, case=replace(self.case, args={**self.case.args, name: argument}))
+
     def row_ends(self) -> "Trial":
         """With the first and last element of each row."""
         ends = {name: replace(each, values=each.values[:, [0, -1]]) for name, each in self.case.tensors.items()}
@@ -147,7 +150,7 @@ class Trial:
                 shape = forward.evaluated(fmt, as_given, without_bounds(forward.arithmetic(fmt)))[0].value.shape
         # Long sums of ones show an accumulator that is too narrow; mixed signs would hide it.
         grad = filled(fmt, shape, 1) if self.case.edge else moderate(fmt, shape, _UPSTREAM, seed=2)
-        return replace(self, case=replace(self.case, args={**self.case.args, "grad": grad}))
+        return self.with_argument("grad", grad)
 
 
 def _summed_to(gradient: Bounded, shape: tuple[int, ...]) -> Any:

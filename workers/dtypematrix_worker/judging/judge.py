@@ -116,7 +116,9 @@ def _overflow_trait(found: Comparison) -> dict[str, str]:
 
 
 def _traits(trial: Trial, compared: Sequence[Comparison]) -> dict[str, str]:
-    traits = {}
+    traits: dict[str, str] = {}
+    if trial.checks_gradients:
+        return traits
     if any(each.flushes for each in compared):
         traits["subnormals"] = FLUSHED
     elif trial.case.trait == "subnormals":

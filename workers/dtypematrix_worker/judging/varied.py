@@ -68,7 +68,8 @@ class VariedTrial(Trial):
                 continue
             if fmt.is_integral:
                 return False
-            wrong = unequal & differs(observed, expected.value, self._tolerance(fmt).allowed(expected.value))
+            with np.errstate(all="ignore"):
+                wrong = unequal & differs(observed, expected.value, self._tolerance(fmt).allowed(expected.value))
             if (observed[wrong] != fmt.round(expected.value[wrong])).any():
                 return False
         return True

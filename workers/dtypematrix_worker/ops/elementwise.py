@@ -27,7 +27,7 @@ from dtypematrix_worker.records.inputs import (
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, floating_dtype, same_dtype
-from dtypematrix_worker.runner.checks.variations.edges import SWEEP_KINDS
+from dtypematrix_worker.runner.checks.variations.edges import SPECIAL_KINDS, SWEEP_KINDS
 
 Cases = Callable[[Format], Iterator[Case]]
 
@@ -239,6 +239,8 @@ OPS = [
         reference=lambda x, scale, bias: x * scale + bias,
         gradient=lambda grad, x, scale, bias: {"x": grad * scale},
         accuracy="stepwise",
+        # It lists these itself for floats. It scales integers in floating point, so large ones have no exact result.
+        without=(*SPECIAL_KINDS, *SWEEP_KINDS),
     ),
     Op(
         "pow",

@@ -27,9 +27,11 @@ from dtypematrix_worker.runner.protocol import (
     ScriptParts,
 )
 from dtypematrix_worker.suites import catalogue
-from dtypematrix_worker.suites.core import findings_for, planned_trials
 from dtypematrix_worker.suites.selection import Selection, chosen_ops, known_entries
 from dtypematrix_worker.suites.sweep import Limits
+from dtypematrix_worker.suites.trials import findings_for, planned_trials
+from dtypematrix_worker.suites.variations import varied_trials
+from dtypematrix_worker.suites.worst_variants import worst_of_each_kind
 
 # A case with more rows than this is thinned, unless a failure here shows which row matters.
 _MOST_ROWS = 140
@@ -75,6 +77,17 @@ def _cut_down(trier: CaseTrier, trial: Trial) -> tuple[Trial, Finding]:
         if again.status == finding.status:
             return trial.rows(rows), again
     return trial, finding
+
+
+def _trial_named(asked: str | None, own: list[Trial], trier: CaseTrier | None) -> Trial:
+    """A shared kind has several variants, of which the worst here is chosen."""
+    by_name = {each.case.name: each for each in own}
+    by_kind = varied_trials(own, own)
+    name = _named([*by_name, *by_kind], asked)
+    if name in by_name:
+        return by_name[name]
+    worst = worst_of_each_kind(trier, {name: by_kind[name]}) if trier else {}
+    return worst[name][0] if worst else by_kind[name][0]
 
 
 def _script_of_a_record(cell: Cell, trial: Trial, trier: CaseTrier | None, backend: Backend) -> str:
@@ -170,6 +183,6 @@ def script_for(selection: Selection, case: str | None, place: Place) -> str:
             return _script_of_an_entry(selection, case, trier, backend)
         if not record.has(framework, mode):
             raise BadInput(f"There is no {mode} probe of {record.name} for {framework}.")
-        trials = {each.case.name: each for each in planned_trials(record, dtype, framework, mode)}
+        trial = _trial_named(case, planned_trials(record, dtype, framework, mode), trier)
         cell = Cell(record.name, dtype, mode, "")
-        return _script_of_a_record(cell, trials[_named(trials, case)], trier, backend)
+        return _script_of_a_record(cell, trial, trier, backend)

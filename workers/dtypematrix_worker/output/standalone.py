@@ -25,16 +25,39 @@ _LONGEST_PERIOD = 256
 _WIDTH = 110
 
 
-def _compactly(flat: Array, framework: str) -> str:
+def _period(values: Array) -> int:
+    """After how many items along the first axis the values repeat, if that is soon."""
+    rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
+    for period in range(1, min(len(rows) // 2, _LONGEST_PERIOD) + 1):
+        if np.array_equal(rows[period], rows[0]) and np.array_equal(rows[period:], rows[:-period]):
+            return period
+    return len(rows)
+
+
+def _repeating(items: list[str], length: int) -> str:
+    listed = f"[{', '.join(items)}]"
+    if len(items) == length:
+        return listed
+    repeats = f"{listed} * {math.ceil(length / len(items))}"
+    return repeats if length % len(items) == 0 else f"({repeats})[:{length}]"
+
+
+def _flat(values: Array, framework: str) -> str:
     """A list's source, written as repeats where it has them."""
-    items = [case_source.literal(each, framework) for each in flat.tolist()]
-    size = flat.size
-    for period in range(1, min(size // 2, _LONGEST_PERIOD) + 1):
-        if items[period:] == items[:-period]:
-            repeats = f"[{', '.join(items[:period])}] * {math.ceil(size / period)}"
-            return repeats if size % period == 0 else f"({repeats})[:{size}]"
+    if not values.size:
+        return "[]"
+    items = [case_source.literal(each, framework) for each in values[: _period(values)].tolist()]
     runs = [f"[{item}] * {len(list(same))}" for item, same in groupby(items)]
-    return " + ".join(runs) if 0 < 4 * len(runs) < size else f"[{', '.join(items)}]"
+    if len(items) == values.size and 4 * len(runs) < values.size:
+        return " + ".join(runs)
+    return _repeating(items, values.size)
+
+
+def _nested(values: Array, framework: str) -> str:
+    """Lists within lists, which can repeat along every axis."""
+    if values.ndim == 1:
+        return _flat(values, framework)
+    return _repeating([_nested(each, framework) for each in values[: _period(values)]], len(values))
 
 
 def _wrapped(statement: str) -> str:
@@ -47,7 +70,7 @@ def _assignment(name: str, tensor: Tensor, framework: str) -> str:
     fmt = tensor.format
     is_plain = fmt.name in adapter.plain_dtypes
     strided = adapter.has_strides(fmt.name)
-    stored = tensor.stored if strided else tensor.values
+    stored = tensor.stored if strided else tensor.in_full()
     if is_plain:
         template = adapter.from_values
         carrier = fmt.name
@@ -56,8 +79,9 @@ def _assignment(name: str, tensor: Tensor, framework: str) -> str:
         carrier = "uint8" if fmt.bits <= 8 else f"int{fmt.bits}"
         template = adapter.from_bits
         numbers = np.frombuffer(fmt.encode(stored), carrier)
+    listed = _nested(numbers.reshape(stored.shape), framework) if tensor.repeats else _flat(numbers, framework)
     source = template.format(
-        numbers=_compactly(numbers, framework),
+        numbers=listed,
         carrier=carrier,
         dtype=case_source.literal(fmt, framework),
         shaped="" if stored.ndim == 1 else f".reshape({list(stored.shape)})",
@@ -88,25 +112,30 @@ def _place_to_check(finding: Finding, expected: Expected, fmt: Format) -> int | 
     return int(np.flatnonzero(clear)[-1]) if clear.any() else None
 
 
+def _real_condition(trial: Trial, got: str, expected: Expected, fmt: Format) -> str:
+    """`expected` is for one element."""
+    value = expected.value
+    if not fmt.is_integral and np.isnan(value):
+        return f"{got} != {got}"
+    if trial.case.signed_zeros and fmt.has_negative_zero and value == 0:
+        return f"str({got}) == '{float(value)}'"
+    low, high = (case_source.literal(each.item(), trial.framework) for each in accepted_range(expected, fmt))
+    return f"{got} == {low}" if low == high else f"{low} <= {got} <= {high}"
+
+
 def _value_assertion(trial: Trial, finding: Finding, expected: Expected, place: int, fmt: Format) -> str:
-    value = expected.value.flat[place]
     got = f"got[{place}]"
-    wanted = case_source.literal(fmt.round(value).item(), trial.framework)
     if finding.uneven:
         start = place - place % expected.value.shape[-1]
         return f'assert str(got[{start}]) == str({got}), f"the same input gave {{got[{start}]}} and {{{got}}}"'
-    if fmt.kind == "complex":
-        error = 0.0 if expected.error is None else float(expected.error.flat[place] + abs(value) * fmt.eps)
-        condition = f"abs({got} - {wanted}) <= {error!r}"
-    elif not fmt.is_integral and np.isnan(value):
-        condition = f"{got} != {got}"
-    elif trial.case.signed_zeros and fmt.has_negative_zero and value == 0:
-        condition = f"str({got}) == '{wanted}'"
-    else:
-        ends = accepted_range(expected, fmt)
-        low, high = (case_source.literal(each.flat[place].item(), trial.framework) for each in ends)
-        condition = f"{got} == {low}" if low == high else f"{low} <= {got} <= {high}"
-    return f'assert {condition}, f"expected {describing.number(fmt.round(value), fmt)}, got {{{got}}}"'
+    value = np.asarray(expected.value.flat[place])
+    error = None if expected.error is None else np.asarray(expected.error.flat[place])
+    parts = {f"{got}.real": value.real, f"{got}.imag": value.imag} if fmt.kind == "complex" else {got: value}
+    conditions = [
+        _real_condition(trial, source, Expected(part, error, np.asarray(False)), fmt.part)
+        for source, part in parts.items()
+    ]
+    return f'assert {" and ".join(conditions)}, f"expected {describing.number(fmt.round(value), fmt)}, got {{{got}}}"'
 
 
 def _checks(trial: Trial, finding: Finding, fmt: Format) -> Iterator[str]:

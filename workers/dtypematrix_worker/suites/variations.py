@@ -28,8 +28,8 @@ _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "boo
 _EDGE_VALUES = (*edges.SPECIAL_KINDS, *edges.SWEEP_KINDS)
 # One sign shows what a sum loses, and nearly every float holds these exactly.
 _UPSTREAM = np.array([4, 7, 5, 8, 6, 5, 7, 4, 8, 6, 7]) / 8
-# Where each new shape is compiled, a kind tries only so many.
-_MOST_NEW_SHAPES = 2
+# In a framework that compiles a program for each new shape and dtype, these kinds try only so many variants.
+_MOST_IF_COMPILED = {"real sizes": 2, "other ranks": 1, "float32 operands": 1, "one tensor twice": 2}
 
 
 def _is_a_seed(case: Case) -> bool:
@@ -60,8 +60,8 @@ class _Family:
             outputs = values_alone(trial.forward, trial.result_format)
             if trial.checks_gradients and not trial.format.is_integral:
                 # A gradient that does not grow with its output is a long sum, as a bias's is.
-                gradients = values_alone(_with_upstream(trial, outputs[0]), trial.result_format)
-                outputs += gradients
+                ones = Tensor(np.ones(outputs[0].value.shape), trial.result_format)
+                outputs += values_alone(trial.with_argument("grad", ones), trial.result_format)
         except Exception:
             # A reference may raise anything on a call that the op does not take.
             return None
@@ -94,11 +94,6 @@ def _family(op: Op, framework: str, mode: Mode, kind: str) -> _Family:
 @lru_cache(maxsize=16)
 def _upstream(fmt: Format, shape: tuple[int, ...]) -> Tensor:
     return Tensor(repeated(tensor(fmt, _UPSTREAM).values, shape), fmt)
-
-
-def _with_upstream(trial: Trial, result: Expected) -> Trial:
-    grad = _upstream(trial.result_format, result.value.shape)
-    return replace(trial, case=replace(trial.case, args={**trial.case.args, "grad": grad}))
 
 
 def _has_layouts_of(call: Call, seed: Trial) -> bool:
@@ -182,7 +177,7 @@ class Variations:
             trial = _with_either_result(trial)
         outputs = [result]
         if trial.checks_gradients:
-            trial = _with_upstream(trial, result)
+            trial = trial.with_argument("grad", _upstream(trial.result_format, result.value.shape))
             values = self.family.values(trial, call.seed)
             outputs += values
         # Only a long sum of one sign has a single right way to overflow.
@@ -197,6 +192,9 @@ class Variations:
 
     def trials(self, kind: str) -> list[Trial]:
         trials = self._applicable(kind)
+        framework = next(iter(self.seeds.values())).framework
+        if ADAPTERS[framework].compiles_each_shape:
+            return list(islice(trials, _MOST_IF_COMPILED.get(kind)))
         return list(trials)
 
 
