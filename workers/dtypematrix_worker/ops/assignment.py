@@ -12,6 +12,7 @@ from dtypematrix_worker.records.inputs import LENGTH, moderate, repeated, scalar
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op
+from dtypematrix_worker.runner.checks.variations import edges
 
 _SETUP = """\
 def assigned(x, index, value):
@@ -71,5 +72,7 @@ OPS = [
         reference=_assigned,
         gradient=_gradient,
         setup=_SETUP,
+        # With an index of the shape of x, the reference would take it for a mask, and the op for elementwise.
+        without=edges.KINDS,
     )
 ]

@@ -27,7 +27,7 @@ from dtypematrix_worker.records.inputs import (
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, floating_dtype, same_dtype
-from dtypematrix_worker.runner.checks.variations.edges import SPECIAL_KINDS, SWEEP_KINDS
+from dtypematrix_worker.runner.checks.variations import edges
 
 Cases = Callable[[Format], Iterator[Case]]
 
@@ -51,7 +51,7 @@ def _rounded_correctly_at_the_edge(cases: Cases) -> Cases:
     def with_exact_case(fmt: Format) -> Iterator[Case]:
         for case in _inexact_if_complex(cases)(fmt):
             yield case
-            if fmt.kind == "float" and case.name in SWEEP_KINDS:
+            if fmt.kind == "float" and case.name in edges.SWEEP_KINDS:
                 yield replace(case, name="correct rounding", accuracy="exact", modes=NOT_BACKWARD)
             if fmt.kind == "float" and case.name == BROADCAST_ROW:
                 name = "correct rounding, broadcast"
@@ -240,7 +240,7 @@ OPS = [
         gradient=lambda grad, x, scale, bias: {"x": grad * scale},
         accuracy="stepwise",
         # It lists these itself for floats. It scales integers in floating point, so large ones have no exact result.
-        without=(*SPECIAL_KINDS, *SWEEP_KINDS),
+        without=edges.KINDS,
     ),
     Op(
         "pow",

@@ -11,6 +11,7 @@ from dtypematrix_worker.judging.bounds import Bounded
 from dtypematrix_worker.records.inputs import LENGTH, moderate, tensor
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Calls, Case, Op
+from dtypematrix_worker.runner.checks.variations import edges
 
 # (the weight, its gradient at each step, torch's options) -> the weight after the last step
 Rule = Callable[..., Bounded]
@@ -220,6 +221,8 @@ OPS = [
         reference=partial(_trained, optimiser.rule, optimiser.defaults),
         accuracy="stepwise",
         setup=_SETUP,
+        # Its own edge cases have the gradients that training meets. The square of an extreme one always overflows.
+        without=edges.KINDS,
     )
     for optimiser in _OPTIMISERS
     for form in _FORMS

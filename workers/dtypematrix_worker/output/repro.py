@@ -87,7 +87,7 @@ def _trial_named(asked: str | None, own: list[Trial], trier: CaseTrier | None) -
     if name in by_name:
         return by_name[name]
     worst = worst_of_each_kind(trier, {name: by_kind[name]}) if trier else {}
-    return worst[name][0] if worst else by_kind[name][0]
+    return worst[name][0] if worst else by_kind[name][0].trial
 
 
 def _script_of_a_record(cell: Cell, trial: Trial, trier: CaseTrier | None, backend: Backend) -> str:

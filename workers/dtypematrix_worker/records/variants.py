@@ -117,7 +117,9 @@ def with_one_tensor_twice(op: Op, case: Case, framework: str, first: str, second
     gradient = case.gradient or op.gradient
 
     def twice(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-        return function(**arguments, **{second: arguments[first]})
+        # In the case's own order, on which a reference with **arguments may rely.
+        in_order = {name: arguments[first if name == second else name] for name in case.args}
+        return function(**{**in_order, **arguments})
 
     def both_gradients(**arguments: Any) -> dict[str, Any]:
         assert gradient is not None

@@ -1,9 +1,10 @@
 """The shared kinds of edge case for one cell of a record: which variants it gets, as trials."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 
 import numpy as np
 
@@ -16,16 +17,15 @@ from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
 from dtypematrix_worker.records.variants import NotApplicable
-from dtypematrix_worker.runner.checks.calls import Call, Form, Layout, Variant
+from dtypematrix_worker.runner.checks.calls import Call, Form, Layout, Operand, Variant
 from dtypematrix_worker.runner.checks.ranges import Array
 from dtypematrix_worker.runner.checks.tolerance import holds
 from dtypematrix_worker.runner.checks.variations import edges
-from dtypematrix_worker.runner.checks.variations.plan import KINDS, Plan
+from dtypematrix_worker.runner.checks.variations.plan import KINDS, MAGNITUDE_KINDS, Plan
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 
 # A family of dtypes shares the plan that is made from the cases in one of them, whose values the others can hold.
 _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "bool": "bool"}
-_EDGE_VALUES = (*edges.SPECIAL_KINDS, *edges.SWEEP_KINDS)
 # One sign shows what a sum loses, and nearly every float holds these exactly.
 _UPSTREAM = np.array([4, 7, 5, 8, 6, 5, 7, 4, 8, 6, 7]) / 8
 # In a framework that compiles a program for each new shape and dtype, these kinds try only so many variants.
@@ -134,6 +134,30 @@ def _overflows(result: Expected, fmt: Format) -> bool:
     return not fmt.is_integral and not (holds(fmt.numbers, result.value) | np.isnan(result.value)).all()
 
 
+def _in_a_control_dtype(trial: Trial) -> Trial:
+    widest, other = ("complex128", "complex64") if trial.format.kind == "complex" else ("float64", "float32")
+    fmt = FORMATS[other if trial.format.name == widest else widest]
+    control = replace(trial, format=fmt, case=variants.in_format(trial.case, trial.format, fmt))
+    if isinstance(control, VariedTrial):
+        return replace(control, values=values_alone(control, control.result_format))
+    return control
+
+
+def _stripped(call: Call) -> Call:
+    """The same values, as separate contiguous tensors of one dtype in a plain call."""
+    operands = tuple(Operand(each.values, each.role, each.repeats) for each in call.operands)
+    return replace(call, operands=operands, form=Form.PLAIN)
+
+
+@dataclass(frozen=True, eq=False)
+class Varied:
+    """A variant, ready to be tried."""
+
+    trial: Trial
+    # Makes the same call in its plainest form and a wide dtype, or None if the reference is known to fit it.
+    control: Callable[[], Trial | None]
+
+
 @dataclass(frozen=True)
 class Variations:
     family: _Family
@@ -185,12 +209,21 @@ class Variations:
             raise NotApplicable
         return VariedTrial(**vars(trial), values=values, terms=variant.terms, keeps_ties=variant.keeps_ties)
 
-    def _applicable(self, kind: str) -> Iterator[Trial]:
+    def _control(self, kind: str, variant: Variant) -> Trial | None:
+        # These have the shapes of an ordinary case, which was right. But a gradient's formula may not expect ties.
+        if kind in MAGNITUDE_KINDS and not self.seeds[variant.call.seed].checks_gradients:
+            return None
+        try:
+            return _in_a_control_dtype(self._trial(kind, replace(variant, call=_stripped(variant.call))))
+        except Exception:
+            return None
+
+    def _applicable(self, kind: str) -> Iterator[Varied]:
         for variant in self.family.plan.variants(kind, self.format.numbers):
             with suppress(NotApplicable):
-                yield self._trial(kind, variant)
+                yield Varied(self._trial(kind, variant), partial(self._control, kind, variant))
 
-    def trials(self, kind: str) -> list[Trial]:
+    def trials(self, kind: str) -> list[Varied]:
         trials = self._applicable(kind)
         framework = next(iter(self.seeds.values())).framework
         if ADAPTERS[framework].compiles_each_shape:
@@ -202,12 +235,12 @@ def _kinds(own: Sequence[Trial]) -> list[str]:
     """A record that lists edge values of its own knows the op's domain better than the plan does."""
     names = {each.case.name for each in own}
     left_out = {*names, *own[0].op.without}
-    if not names.isdisjoint(_EDGE_VALUES):
-        left_out.update(_EDGE_VALUES)
+    if not names.isdisjoint(edges.KINDS):
+        left_out.update(edges.KINDS)
     return [kind for kind in KINDS if kind not in left_out]
 
 
-def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, list[Trial]]:
+def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, list[Varied]]:
     """By kind. `own` are the cell's cases, and only those of them that are `working` are varied."""
     seeds = {each.case.name: _without_upstream(each) for each in working if _is_a_seed(each.case)}
     if not seeds:

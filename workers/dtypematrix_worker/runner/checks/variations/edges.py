@@ -17,6 +17,7 @@ from ..ranges import Array, NumberRange
 BODY_AND_TAIL = 65
 SPECIAL_KINDS = ("signed zeros", "extremes", "subnormals", "non-finite", "kinks")
 SWEEP_KINDS = ("every input", "every pair", "many values")
+KINDS = (*SPECIAL_KINDS, *SWEEP_KINDS)
 
 _MANY = 4096
 # Crossing all special values in three operands would take longer than the rest of the cell.

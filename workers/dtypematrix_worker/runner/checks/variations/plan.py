@@ -19,6 +19,7 @@ _MAGNITUDES = {
     "constant rows": magnitudes.constant_rows,
     "one NaN": magnitudes.one_nan,
 }
+MAGNITUDE_KINDS = tuple(_MAGNITUDES)
 # The names of the edge cases. History compares cases by name, so these stay as they are.
 KINDS = (
     *edges.SPECIAL_KINDS,
