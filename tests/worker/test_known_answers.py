@@ -40,7 +40,7 @@ DIED = "killed the process with SIGFPE"
 FAULTS = [
     # framework, where it is wrong, where it is right, op, dtype, part of the input, expected, observed
     ("torch", ["2.1.2"], ["2.4.1", "2.13.0"], "sum", "bfloat16", "10x13x3x3", "390.0", "432.0"),
-    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "x131", "inf", "2048.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "made by tiling", "", "2048.0"),
     ("torch", TORCH_VERSIONS, [], "cast", "bfloat16", repr(1 + 2**-8 + 2**-40), "1.0078125", "1.0"),
     ("paddle", ["3.0.0"], ["3.3.1"], "cast", "float16", "65503", "65504.0", "65472.0"),
     ("paddle", ["3.3.1"], [], "cast", "float8_e4m3fn", "nan", "nan", "448.0"),

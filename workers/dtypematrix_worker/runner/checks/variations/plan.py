@@ -40,6 +40,7 @@ _SEEDS_TO_GROW = 6
 _SEEDS_TO_VARY = 3
 _ELEMENTWISE_SEEDS = 2
 _MOST_LONG_CALLS = 5
+_MOST_SHORTER_CALLS = 2
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,21 @@ class Plan:
                 yield _Growth(sizes.refilled(seed), direction, [])
 
     @cached_property
+    def _combining(self) -> list[_Growth]:
+        return [each for each in self._growths if sizes.combines(each.call, each.direction, self.reference)]
+
+    @cached_property
+    def _shorter_sums(self) -> dict[int, list[Variant]]:
+        """By length. In a short format the longest sums overflow, which hides most of what they lose."""
+        growths = self._combining[:_MOST_SHORTER_CALLS]
+        return {
+            length: [variant for each in growths for variant in self._grown(each, length)]
+            for length in (sizes.MEDIUM, sizes.SHORT)
+        }
+
+    @cached_property
     def _real_sizes(self) -> list[Variant]:
-        combining = [each for each in self._growths if sizes.combines(each.call, each.direction, self.reference)]
+        combining = self._combining
         batches = [each for each in self._growths if all(each is not other for other in combining)]
         long = [*_of_each_rank_first(combining)[:_MOST_LONG_CALLS], *islice(self._windows(batches), 1)]
         medium = [*batches[:1], *islice(self._larger_outputs(), 1)]
@@ -164,7 +178,10 @@ class Plan:
             yield Variant(edges.in_body_and_tail(call) if is_special else call, is_elementwise=True)
 
     def _at_real_sizes(self, numbers: NumberRange) -> list[Variant]:
-        return self._real_sizes
+        if numbers.is_integral or not numbers.is_short:
+            return self._real_sizes
+        length = sizes.MEDIUM if numbers.highest > sizes.MEDIUM else sizes.SHORT
+        return [*self._shorter_sums[length][:1], *self._real_sizes, *self._shorter_sums[length][1:]]
 
     def _at_real_sizes_channels_last(self, numbers: NumberRange) -> Iterator[Variant]:
         images = [each for each in self._real_sizes if _rank(each.call) > 3]
