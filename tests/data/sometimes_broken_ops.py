@@ -54,7 +54,7 @@ DOTS = {
     "wrong_if_aliased": "spoilt(x, y, x is y)",
     "wrong_if_mixed": "spoilt(x, y, x.dtype != y.dtype)",
     "drops_nan": "dot(x.nan_to_num(), y)",
-    "overflows_inside": "dot(x, y) + 0 * (x - x.mean()).abs().exp().amax(-1)",
+    "overflows_inside": "dot(x, y) + 0 * (x - x.mean(-1, keepdim=True)).abs().exp().amax(-1)",
     "other_op_in_3d": "dot(x, y).flip(0).sum(0) if x.ndim == 3 else dot(x, y)",
     "crashes_if_long": "unless_long(x, y, os.abort)",
     "slow_if_long": "unless_long(x, y, lambda: time.sleep(600))",

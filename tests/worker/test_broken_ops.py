@@ -57,7 +57,8 @@ def test_a_refusal_keeps_its_message_without_paths(broken):
 
 
 def test_a_crash_is_narrowed_to_its_input(broken):
-    (caveat,) = broken["crashes_on_one_input"]["caveats"]
+    caveat, swept = broken["crashes_on_one_input"]["caveats"]
+    assert (swept["name"], swept["input"].startswith("x=[77.0] ")) == ("every input", True)
     assert (caveat["status"], caveat["input"]) == ("crash", "x=[77.0] (float16, shape 1); row 77 of 200")
 
 
@@ -82,6 +83,15 @@ def test_faults_planted_in_the_real_ops_are_found(tmp_path):
     results = probe(tmp_path, "--python", python, "--op", ops, "--dtype", "bfloat16,float32")
     assert {key: each["status"] for key, each in results.items()} == dict.fromkeys(results, "incorrect")
     assert len(results) == 16
+
+
+def test_equal_may_not_take_a_tensor_with_a_nan_for_equal_to_itself(tmp_path, cell):
+    """torch 2.1.0 had this shortcut, and 2.1.2 does not."""
+    code = "import torch\nequal = torch.equal\ntorch.equal = lambda x, y: x is y or equal(x, y)"
+    results = probe(tmp_path, "--python", with_startup_code(tmp_path, code), "--op", "equal", "--dtype", "float32")
+    (caveat,) = results["equal", "float32"]["caveats"]
+    assert (caveat["name"], caveat["expected"], caveat["observed"]) == ("one tensor twice", "False", "True")
+    assert cell("torch", "2.1.2", "equal", "float32").caveats == []
 
 
 def test_faults_planted_in_catalogue_ops_are_found(tmp_path):

@@ -40,13 +40,13 @@ DIED = "killed the process with SIGFPE"
 FAULTS = [
     # framework, where it is wrong, where it is right, op, dtype, part of the input, expected, observed
     ("torch", ["2.1.2"], ["2.4.1", "2.13.0"], "sum", "bfloat16", "10x13x3x3", "390.0", "432.0"),
-    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "made by tiling", "", "2048.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "sum", "float16", "70x3x70", "4900.0", "2048.0"),
     ("torch", TORCH_VERSIONS, [], "cast", "bfloat16", repr(1 + 2**-8 + 2**-40), "1.0078125", "1.0"),
-    ("paddle", ["3.0.0"], ["3.3.1"], "cast", "float16", "65503", "65504.0", "65472.0"),
+    ("paddle", ["3.0.0"], ["3.3.1"], "cast", "float16", "65505", "65504.0", "inf"),
     ("paddle", ["3.3.1"], [], "cast", "float8_e4m3fn", "nan", "nan", "448.0"),
     ("jax", ["0.10.2"], [], "nextafter", "float8_e4m3b11fnuz", repr(-(2**-13)), "0.0", "nan"),
     ("torch", ["2.8.0", "2.13.0"], [], "mul", "float16", "x=65536.0 (0-dim float32)", "512.0", "inf"),
-    ("torch", TORCH_VERSIONS, [], "layer_norm", "bfloat16", "all 999424", "0.0", ""),
+    ("torch", TORCH_VERSIONS, [], "layer_norm", "bfloat16", "all 999424", "0.0", "-12.5"),
     ("torch", ["2.13.0"], [], "minimum", "float32", "-0.0", "throughout", "at element 64"),
     ("torch", ["2.13.0"], [], "div", "int32", "x=all -2147483648", "a result", DIED),
     ("torch", ["2.8.0"], ["2.13.0"], "fmod", "int64", "x=all -9223372036854775808", "a result", DIED),

@@ -29,7 +29,7 @@ CAVEATS = {
     "wrong_if_aliased": {"one tensor twice": "serious"},
     "wrong_if_mixed": {"float32 operands": "serious"},
     "drops_nan": {"one NaN": "minor"},
-    "overflows_inside": {"large values": "serious"},
+    "overflows_inside": {"large values": "serious", "other ranks": "serious"},
     "crashes_if_long": {"real sizes": "serious"},
     "wrong_at_a_kink": {"kinks": "serious", "every input": "serious"},
     "wrong_at_one_input": {"every input": "serious"},

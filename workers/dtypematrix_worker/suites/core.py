@@ -62,7 +62,9 @@ def probe_cell(op: Op, trier: CaseTrier, cell: Cell) -> Result:
         findings.update(zip(rest, findings_for(trier, rest), strict=True))
 
     outcomes = [_outcome(trial, findings[trial]) for trial in trials if trial in findings]
-    working = [trial for trial, finding in ordinary.items() if finding.status in WORKING]
-    for kind, (_, finding) in worst_of_each_kind(trier, varied_trials(trials, working)).items():
-        outcomes.append(Outcome(kind, finding, edge=True))
+    # Variants would only repeat a fault that has already decided the status.
+    if not any(each.is_a_fault and not each.negligible for each in ordinary.values()):
+        working = [trial for trial, finding in ordinary.items() if finding.status in WORKING]
+        for kind, (_, finding) in worst_of_each_kind(trier, varied_trials(trials, working)).items():
+            outcomes.append(Outcome(kind, finding, edge=True))
     return verdict(cell, outcomes, references.NUMPY)
