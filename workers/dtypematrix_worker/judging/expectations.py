@@ -96,11 +96,12 @@ class Trial:
         if self.checks_gradients:
             # At the ends of the range every formula for a gradient overflows somewhere, so none is wrong there.
             may_overflow = self.case.edge and self.case.rowwise
-            return Arithmetic(FLOAT64 if out.is_integral else out, True, narrow_sums, may_overflow)
+            fmt = FLOAT64 if out.is_integral else out
+            return Arithmetic(fmt, stepwise=True, narrow_sums=narrow_sums, may_overflow=may_overflow)
         accuracy = self.case.accuracy or self.op.accuracy
         if accuracy == "exact" or out.is_integral:
             return None
-        return Arithmetic(out, accuracy == "stepwise", narrow_sums)
+        return Arithmetic(out, stepwise=accuracy == "stepwise", narrow_sums=narrow_sums)
 
     def evaluated(self, out: Format, alter: Alter, arithmetic: Arithmetic | None) -> list[Expected]:
         arguments = dict(self.case.args)

@@ -5,6 +5,7 @@ Its sums are no longer exact, so it gets the tolerance of the shared checks, and
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,7 @@ def _disturbed(given: Tensor, run: int, precision: Format) -> Array:
     """Out by up to two roundings. Equal values stay equal."""
     if given.format.is_integral:
         return given.in_full()
+    # Any function of the significand will do that varies wildly between -1 and 1.
     scrambled = np.sin(np.frexp(np.abs(given.values))[0] * (12_345 + 1_001 * run) + run)
     return replace(given, values=np.asarray(given.values * (1 + precision.eps * scrambled))).in_full()
 
@@ -78,8 +80,8 @@ class VariedTrial(Trial):
         """How far each output moves when the inputs are disturbed."""
         spreads = [np.zeros(each.value.shape) for each in self.values]
         for run in range(_DISTURBED_RUNS):
-            arithmetic = without_bounds(self.arithmetic(out))
-            moved = self.evaluated(out, lambda each: _disturbed(each, run, self._precision(out)), arithmetic)  # noqa: B023
+            disturb = partial(_disturbed, run=run, precision=self._precision(out))
+            moved = self.evaluated(out, disturb, without_bounds(self.arithmetic(out)))
             shifts = (np.abs(after.value - before.value) for after, before in zip(moved, self.values, strict=True))
             spreads = [np.fmax(*pair) for pair in zip(spreads, shifts, strict=True)]
         return spreads

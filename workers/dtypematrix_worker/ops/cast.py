@@ -72,10 +72,12 @@ def _within(values: Array, fmt: Format) -> Array:
     """The values whose conversion is defined."""
     if fmt.kind == "bool":
         return values
-    parts = np.stack([values.real, values.imag] if fmt.kind == "complex" else [values.real]).astype(float)
+    kept_parts = [values.real, values.imag] if fmt.kind == "complex" else [values.real]
+    parts = np.stack(kept_parts).astype(float)
     # The float nearest to a 64-bit maximum lies above it.
     highest = math.nextafter(fmt.max, 0) if fmt.is_integral and fmt.bits == 64 else fmt.max
-    return np.asarray(values[((parts >= fmt.min) & (parts <= highest)).all(axis=0)])
+    is_in_range = (parts >= fmt.min) & (parts <= highest)
+    return np.asarray(values[is_in_range.all(axis=0)])
 
 
 def _ties(fmt: Format) -> Array:
@@ -125,7 +127,8 @@ def _float_edges(fmt: Format) -> Iterator[Case]:
         near_ties = 1 + np.array([0.5, 1.5]) * fmt.eps + np.array([1, -1]) * 2.0**-40
         yield _case("float64 near-ties", FLOAT64, (both_signs * near_ties).ravel(), fmt, edge=True)
     if fmt.max > 2**31 and 1 < fmt.precision < 24:
-        yield _case("integer near-ties", FORMATS["int32"], [int(2**30 * (1 + fmt.eps / 2)) + 1], fmt, edge=True)
+        tie = int(2**30 * (1 + fmt.eps / 2))
+        yield _case("integer near-ties", FORMATS["int32"], [tie + 1], fmt, edge=True)
 
 
 def _cases(fmt: Format) -> Iterator[Case]:

@@ -118,7 +118,8 @@ def _div_cases(fmt: Format) -> Iterator[Case]:
 def _pow_cases(fmt: Format) -> Iterator[Case]:
     def fits(x: Array, y: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray((y >= 0) & (np.abs(x.astype(float)) ** y.astype(float) <= fmt.max / 2))
+            size = np.abs(x.astype(float)) ** y.astype(float)
+        return np.asarray((y >= 0) & (size <= fmt.max / 2))
 
     small = Domain(largest_integer=3, signed=not fmt.is_integral)
     base = Domain(largest_integer=3, signed=fmt.is_integral)

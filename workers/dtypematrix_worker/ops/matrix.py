@@ -157,7 +157,9 @@ def _patches(x: Array, kernel: int, stride: int, padding: int) -> Array:
 
 def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None) -> Any:
     patches = moved(x, lambda array: _patches(array, weight.shape[-1], stride, padding))
-    return moved(_linear(patches, weight.reshape(weight.shape[0], -1), bias), lambda a: a.transpose(0, 3, 1, 2))
+    filters = weight.reshape(weight.shape[0], -1)
+    channels_last = _linear(patches, filters, bias)
+    return moved(channels_last, lambda array: array.transpose(0, 3, 1, 2))
 
 
 def _conv2d_gradient(

@@ -133,7 +133,14 @@ def _gelu(x: Bounded) -> Any:
     # The formula gives NaN at -inf, where the limit is 0. Either will do.
     result = x * _normal_cdf(x)
     is_minus_inf = x.value == -np.inf
-    return Bounded(np.where(is_minus_inf, 0, result.value), np.where(is_minus_inf, np.inf, result.error), x.arithmetic)
+    value = np.where(is_minus_inf, 0, result.value)
+    error = np.where(is_minus_inf, np.inf, result.error)
+    return Bounded(value, error, x.arithmetic)
+
+
+def _gelu_gradient(grad: Bounded, x: Bounded) -> dict[str, Any]:
+    x_times_density = x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return {"x": grad * (_normal_cdf(x) + x_times_density)}
 
 
 def _tanh_inside_gelu(x: Bounded) -> Any:
@@ -189,7 +196,8 @@ def _attention_case(case: Case) -> Iterator[Case]:
     mask = "mask" if "mask" in case.args else "None"
     fused = f"F.scaled_dot_product_attention(query, key, value, attn_mask={mask}, is_causal=causal)"
     yield replace(case, calls={"torch": fused})
-    swapped = {n: replace(t, values=t.values.swapaxes(1, 2)) for n, t in case.tensors.items() if not t.constant}
+    operands = {name: case.tensors[name] for name in ("query", "key", "value")}
+    swapped = {name: replace(each, values=each.values.swapaxes(1, 2)) for name, each in operands.items()}
     calls = {"jax": f"jax.nn.dot_product_attention(query, key, value, mask={mask}, is_causal=causal)"}
     if "mask" not in case.args:
         calls["paddle"] = fused
@@ -255,7 +263,7 @@ OPS = [
         calls={"torch": "F.gelu(x)", "jax": "jax.nn.gelu(x, approximate=False)", "paddle": "F.gelu(x)"},
         cases=_gelu_cases,
         reference=_gelu,
-        gradient=lambda grad, x: {"x": grad * (_normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))},
+        gradient=_gelu_gradient,
         result=floating_dtype,
         accuracy="stepwise",
     ),

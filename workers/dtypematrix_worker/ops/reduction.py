@@ -105,7 +105,9 @@ def _dtype_argument(fmt: Format, name: str, values: Values) -> Case:
 
 def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
     """Give each element the gradient of the result that it went into."""
-    return grad.moved(lambda array: np.broadcast_to(array if dim is None else np.expand_dims(array, dim), x.shape))
+    if dim is not None:
+        grad = grad.moved(partial(np.expand_dims, axis=dim))
+    return grad.moved(partial(np.broadcast_to, shape=x.shape))
 
 
 def _sum_cases(fmt: Format) -> Iterator[Case]:
@@ -119,6 +121,11 @@ def _mean_cases(fmt: Format) -> Iterator[Case]:
     yield from _along_each_axis(summable, named("x", "mean"))(fmt)
     yield from _sums_over_several_axes(fmt)
     yield _dtype_argument(fmt, "mean", summable)
+
+
+def _mean_gradient(grad: Bounded, x: Bounded, dim: Axis = None) -> dict[str, Any]:
+    terms = x.value.size / grad.value.size
+    return {"x": _spread(grad, x, dim) * (1 / terms)}
 
 
 def _cumsum_cases(fmt: Format) -> Iterator[Case]:
@@ -159,7 +166,8 @@ def _prod_cases(fmt: Format) -> Iterator[Case]:
 def _prod_gradient(grad: Bounded, x: Bounded, dim: int | None = None) -> dict[str, Any]:
     is_zero = x.value == 0
     nonzero = np.where(is_zero, 1, x.value)
-    others = np.where(is_zero.sum(dim, keepdims=True) > is_zero, 0, nonzero.prod(dim, keepdims=True) / nonzero)
+    another_is_zero = is_zero.sum(dim, keepdims=True) > is_zero
+    others = np.where(another_is_zero, 0, nonzero.prod(dim, keepdims=True) / nonzero)
     # Frameworks multiply by the whole product and divide again, or by the products on either side.
     return {"x": _spread(grad, x, dim) * (others * nonzero) / nonzero}
 
@@ -184,7 +192,9 @@ def _with_one_peak(fmt: Format, shape: Shape, axis: int, largest: bool) -> Tenso
     if fmt.kind == "bool":
         lines[...] = not largest
     extreme = _beyond(lines, fmt, largest)
-    places = (-1 - 7 * np.arange(math.prod(lines.shape[:-1]))).reshape(*lines.shape[:-1], 1) % shape[axis]
+    line_numbers = np.arange(math.prod(lines.shape[:-1])).reshape(*lines.shape[:-1], 1)
+    # Each line has it 7 places before the line above.
+    places = (-1 - 7 * line_numbers) % shape[axis]
     np.put_along_axis(lines, places, extreme, -1)
     return tensor(fmt, np.moveaxis(lines, -1, axis))
 
@@ -218,7 +228,8 @@ def _norm(x: Any, dim: Axis = None) -> Any:
 
 
 def _sort_gradient(grad: Bounded, x: Bounded, dim: int) -> dict[str, Bounded]:
-    ranks = x.value.argsort(dim, kind="stable").argsort(dim)
+    order = x.value.argsort(dim, kind="stable")
+    ranks = order.argsort(dim)
     return {"x": grad.moved(lambda array: np.take_along_axis(array, ranks, dim))}
 
 
@@ -246,7 +257,7 @@ OPS = [
         calls=named("x, dim", "mean"),
         cases=_mean_cases,
         reference=lambda x, dim=None, dtype=None: x.mean(dim),
-        gradient=lambda grad, x, dim=None: {"x": _spread(grad, x, dim) * (1 / (x.value.size / grad.value.size))},
+        gradient=_mean_gradient,
         result=floating_dtype,
         accuracy="stepwise",
     ),

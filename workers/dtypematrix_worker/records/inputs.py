@@ -77,7 +77,9 @@ def _pool(fmt: Format, domain: Domain, seed: int) -> Array:
     if fmt.kind == "bool":
         return np.ones(size, np.int64) if domain.nonzero else np.resize([1, 0, 0, 1, 1], size)
     if fmt.is_integral:
-        magnitudes: Array = random.randint(1, min(math.isqrt(int(fmt.max)), domain.largest_integer) + 1, size)
+        # The product of any two then fits.
+        largest = min(math.isqrt(int(fmt.max)), domain.largest_integer)
+        magnitudes: Array = random.randint(1, largest + 1, size)
     else:
         magnitudes = random.uniform(domain.low, domain.high, size)
     values = magnitudes * signs(fmt, random, size) if domain.signed else magnitudes
@@ -118,7 +120,8 @@ def _thinned(lines: Array, count: int) -> Array:
     rank = random_state(0).uniform(size=lines.shape)
     rank[..., 0] = -2
     rank[..., -1] = -1
-    return np.where(rank.argsort().argsort() < count, lines, 0)
+    is_kept = rank.argsort().argsort() < count
+    return np.where(is_kept, lines, 0)
 
 
 @cache

@@ -60,22 +60,25 @@ def held_in(fmt: Format, values: Array) -> Array:
     return tensor(fmt, values).values
 
 
+def _order_of(operand: Operand, seed: Tensor) -> tuple[int, ...] | None:
+    rank = operand.values.ndim
+    if operand.layout is Layout.TRANSPOSED:
+        return (*range(rank - 2), rank - 1, rank - 2)
+    if operand.layout is Layout.CHANNELS_LAST:
+        return (0, *range(2, rank), 1)
+    if operand.layout is Layout.CONTIGUOUS and rank == seed.values.ndim:
+        # An op may need the layout that its own case has.
+        return seed.order
+    return None
+
+
 def _tensor_of(operand: Operand, seed: Tensor, rounding: Rounding) -> Tensor:
     # A float32 operand is rounded too, so it does not matter which of the two dtypes an op computes in.
     values = rounding(seed.format, operand.values)
     fmt = FLOAT32 if operand.in_float32 else seed.format
     if operand.layout is Layout.PADDED_ROWS:
         return Tensor(np.broadcast_to(values, operand.shape), fmt, padded=True, constant=seed.constant)
-    *outer, last = range(values.ndim) or [0]
-    if operand.layout is Layout.TRANSPOSED:
-        order: tuple[int, ...] | None = (*outer[:-1], last, outer[-1])
-    elif operand.layout is Layout.CHANNELS_LAST:
-        order = (0, *outer[2:], last, 1)
-    elif operand.layout is Layout.CONTIGUOUS and values.ndim == seed.values.ndim:
-        # An op may need the layout that its own case has.
-        order = seed.order
-    else:
-        order = None
+    order = _order_of(operand, seed)
     is_spaced = operand.layout is Layout.EVERY_OTHER
     return Tensor(values, fmt, order, constant=seed.constant, spaced=is_spaced, repeats=operand.repeats)
 
@@ -146,12 +149,12 @@ def source_in_form(source: str, form: Form, framework: str) -> str | None:
     template = adapter.in_place_source if form is Form.IN_PLACE else adapter.out_source
     match ast.parse(source, mode="eval").body:
         case ast.Call(ast.Attribute(ast.Name(adapter.functions), function), [first, *others], keywords) if template:
+            if form is Form.IN_PLACE and not isinstance(first, ast.Name):
+                return None
+            operand = ast.unparse(first)
             rest = [ast.unparse(each) for each in (*others, *keywords)]
-            arguments = ", ".join([ast.unparse(first), *rest])
-            if form is not Form.IN_PLACE or isinstance(first, ast.Name):
-                return template.format(
-                    function=function, arguments=arguments, first=ast.unparse(first), others=", ".join(rest)
-                )
+            arguments = ", ".join([operand, *rest])
+            return template.format(function=function, arguments=arguments, first=operand, others=", ".join(rest))
     return None
 
 

@@ -36,7 +36,9 @@ def _standing(finding: Finding) -> tuple[int, ...]:
 
 
 def _tried(trier: CaseTrier, trials: Sequence[Trial], *, may_be_slow: bool) -> dict[Trial, Finding]:
-    attempts = [Attempt(case_source.job(each), assessor(each), None, True, may_be_slow) for each in trials]
+    attempts = [
+        Attempt(case_source.job(each), assessor(each), None, edge=True, may_be_slow=may_be_slow) for each in trials
+    ]
     return dict(zip(trials, trier.findings(attempts), strict=True))
 
 
