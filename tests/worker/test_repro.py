@@ -41,7 +41,7 @@ def test_a_script_is_short_and_shows_the_same_failure(tmp_path, framework, op, d
     assert done.returncode == failure if isinstance(failure, int) else failure in done.stderr, script + done.stderr
 
 
-@pytest.mark.parametrize(("mode", "scripts"), [("forward", 1150), ("backward", 460)])
+@pytest.mark.parametrize(("mode", "scripts"), [("forward", 1180), ("backward", 475)])
 def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode, scripts):
     results = measure("torch", "2.13.0", mode=mode)
     for dtype in ("bfloat16", "float8_e4m3fn", "complex64", "int8"):

@@ -156,6 +156,8 @@ def _patches(x: Array, kernel: int, stride: int, padding: int) -> Array:
 
 
 def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None) -> Any:
+    if weight.shape[1:] != (x.shape[1], weight.shape[-1], weight.shape[-1]):
+        raise ValueError("the kernel must be square, with the channels of x")
     patches = moved(x, lambda array: _patches(array, weight.shape[-1], stride, padding))
     filters = weight.reshape(weight.shape[0], -1)
     channels_last = _linear(patches, filters, bias)

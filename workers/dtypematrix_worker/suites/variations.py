@@ -26,6 +26,8 @@ from dtypematrix_worker.runner.frameworks import ADAPTERS
 
 # A family of dtypes shares the plan that is made from the cases in one of them, whose values the others can hold.
 _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "bool": "bool"}
+# A larger case, such as a cast of every value, would be slow to vary and long to print.
+_LARGEST_SEED = 10_000
 # One sign shows what a sum loses, and nearly every float holds these exactly.
 _UPSTREAM = np.array([4, 7, 5, 8, 6, 5, 7, 4, 8, 6, 7]) / 8
 # In a framework that compiles a program for each new shape and dtype, these kinds try only so many variants.
@@ -33,8 +35,9 @@ _MOST_IF_COMPILED = {"real sizes": 2, "other ranks": 1, "float32 operands": 1, "
 
 
 def _is_a_seed(case: Case) -> bool:
-    """What `prepare` does may depend on the case's own shapes."""
-    return not case.edge and not case.may_refuse and not case.prepare
+    # What `prepare` does may depend on the case's own shapes.
+    is_plain = not case.edge and not case.may_refuse and not case.prepare
+    return is_plain and all(each.values.size <= _LARGEST_SEED for each in case.tensors.values())
 
 
 def _unrounded(fmt: Format, values: Array) -> Array:
