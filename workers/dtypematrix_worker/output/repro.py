@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dtypematrix.errors import BadInput, BadName
 from dtypematrix.names.attached import split_index
@@ -21,9 +21,11 @@ from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.runner.backends import BACKENDS, CPU, Backend
 from dtypematrix_worker.runner.protocol import (
-    Checked,
+    CaseList,
+    EntryJob,
+    Lost,
+    NoSay,
     Outputs,
-    Samples,
     ScriptParts,
 )
 from dtypematrix_worker.suites import catalogue
@@ -110,6 +112,14 @@ def _script_of_a_record(cell: Cell, trial: Trial, trier: CaseTrier | None, backe
     return case_script(heading, trial, finding, FORMATS[result_dtype], backend)
 
 
+def _call_that_crashes(trier: CaseTrier, job: EntryJob) -> int:
+    """Its position in the case. If none crashes when it is tried alone, the first stands for them."""
+    position = 0
+    while isinstance(reply := trier.once(replace(job, only=position)), NoSay):
+        position += 1
+    return position if isinstance(reply, Lost) else 0
+
+
 def _script_of_an_entry(selection: Selection, asked: str | None, trier: CaseTrier, backend: Backend) -> str:
     runner = trier.runner
     entries = catalogue.entries(runner)
@@ -118,17 +128,24 @@ def _script_of_an_entry(selection: Selection, asked: str | None, trier: CaseTrie
         return script_of_a_lacking_op(name, runner)
     entry = entries[name]
     cell = Cell(name, selection.dtypes[0], selection.modes[0], "")
-    if not entry.has(cell.mode):
+    if not entry.has(cell.mode, is_asked_for=True):
         raise BadInput(f"There is no {cell.mode} probe of {name}.")
     if cell.dtype not in runner.opened.dtypes:
         raise BadInput(f"This version of torch has no {cell.dtype} dtype, so there is no case to repeat.")
-    cases = dict(runner.ask(entry.job("cases", cell), Samples, "make its samples").cases)
+    cases: dict[str, bool] = {}
+    for of_variations in (False, True):
+        listed = catalogue.list_cases(entry, trier, cell, of_variations=of_variations)
+        cases.update(listed.cases if isinstance(listed, CaseList) else [])
     case = _named(cases, asked)
-    (finding,) = trier.findings([entry.attempt(cell, case, cases[case])])
-    reply = trier.once(entry.job("case", cell, case)) if finding.status == "incorrect" else None
-    wrong = reply.wrong if isinstance(reply, Checked) else None
-    parts = runner.ask(entry.job("script", cell, case), ScriptParts, "write the sample out")
-    return catalogue_script(_heading(cell, case, trier, finding), parts, wrong, backend)
+    attempt = entry.attempt(cell, case, cases[case])
+    (finding,) = trier.findings([attempt])
+    job = entry.job("script", cell, case)
+    if finding.status == "crash":
+        job = replace(job, only=_call_that_crashes(trier, entry.job("replies", cell, case)))
+    parts = runner.ask(job, ScriptParts, "write the sample out")
+    if not parts.body:
+        raise BadInput(f'{name} has no "{case}" case in {cell.dtype}.')
+    return catalogue_script(_heading(cell, case, trier, finding), parts, backend)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from dtypematrix_worker.records.op import Tensor
 from dtypematrix_worker.runner.backends import Backend
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.runner.protocol import (
-    Difference,
     ScriptParts,
 )
 
@@ -174,29 +173,6 @@ def case_script(heading: list[str], trial: Trial, finding: Finding, result_forma
     return _script(heading, trial.framework, backend, [trial.op.setup], body, checks)
 
 
-_BACKWARD = """\
-outputs = [each for each in outputs if each.requires_grad]
-upstream = [(2.0 ** (torch.arange(o.numel()) % 3 - 1)).reshape(o.shape).to(o) for o in outputs]
-outputs = [each for each in torch.autograd.grad(outputs, inputs, upstream, allow_unused=True) if each is not None]"""
-
-
-def catalogue_script(heading: list[str], parts: ScriptParts, wrong: Difference | None, backend: Backend) -> str:
-    body = [*map(_wrapped, parts.tensors)]
-    if parts.differentiated:
-        body.append(f"inputs = [each.requires_grad_() for each in [{', '.join(parts.differentiated)}]]")
-    body.append(f"result = {parts.function}({parts.arguments})")
-    checks = ["print(result)"]
-    if wrong or parts.differentiated:
-        checks = ["outputs = [*map(torch.as_tensor, result if isinstance(result, (tuple, list)) else [result])]"]
-    if parts.differentiated:
-        checks.append(_BACKWARD)
-    if wrong and wrong.what == "shape":
-        checks.append(f"assert [list(each.shape) for each in outputs] == {wrong.expected}")
-    elif wrong and wrong.what == "dtype":
-        checks.append(f"assert outputs[0].dtype == torch.{wrong.expected}, outputs[0].dtype")
-    elif wrong:
-        output = f"outputs[{wrong.output}].to_dense()"
-        output += "" if wrong.what == "value" else ".abs().flatten().sort().values"
-        checks.append(f"got, expected = {output}[{tuple(wrong.index)}].item(), {wrong.expected}")
-        checks.append(f"assert abs(got - expected) <= {wrong.allowed!r}, f'expected {{expected}}, got {{got}}'")
-    return _script(heading, "torch", backend, ["from math import inf, nan"], body, checks)
+def catalogue_script(heading: list[str], parts: ScriptParts, backend: Backend) -> str:
+    body = [_wrapped(each) if "torch.tensor([" in each else each for each in parts.body]
+    return _script(heading, "torch", backend, ["from cmath import inf, isfinite, nan"], body, parts.checks)

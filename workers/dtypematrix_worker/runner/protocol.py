@@ -256,8 +256,9 @@ class Entries(Reply):
     differentiable: dict[str, bool]
 
 
-# "cases" and "cell" are answered by `Samples`, "case" by `Checked`, "control" by `Ran` and "script" by `ScriptParts`.
-EntryWant = Literal["cases", "cell", "case", "control", "script"]
+# Of a cell, "names" and "replies" are answered by `CaseList`. Of a case, "replies" is answered by `Checked` or `NoSay`,
+# "control" by `Ran` and "script" by `ScriptParts`.
+EntryWant = Literal["names", "replies", "control", "script"]
 
 
 @dataclass(frozen=True)
@@ -266,20 +267,34 @@ class EntryJob(CatalogueJob):
     entry: str
     dtype: str
     backward: bool
+    compiles: bool
+    # Without a case, the job is about the cell's samples, or else about its variations.
     case: str | None = None
+    of_variations: bool = False
+    # One of the case's calls, by position, to find which of them crashes. Past the last, an empty `CaseList` answers.
+    only: int | None = None
 
 
 @dataclass(frozen=True)
-class Samples(Reply):
+class CaseList(Reply):
     # Each case's name, and whether it is an edge case.
     cases: list[tuple[str, bool]]
-    # One for each case, if the whole cell was asked for.
+    # One for each case, if they were asked for.
     replies: list[Reply] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
+class Source(Message):
+    """What values were checked against."""
+
+    kind: Literal["catalogue", "torch", "finite differences", "NumPy's distribution", "torch's distribution", "shape"]
+    # The dtype in which torch ran.
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
 class Difference(Message):
-    what: Literal["shape", "dtype", "value", "sorted magnitude"]
+    what: Literal["shape", "dtype", "value", "sorted magnitude", "uneven value", "distribution", "finite draws"]
     expected: str
     observed: str
     output: int = 0
@@ -287,22 +302,38 @@ class Difference(Message):
     allowed: float | None = None
     # How many elements are wrong, and how many there are.
     count: tuple[int, int] | None = None
+    severity: Literal["serious", "minor"] = "serious"
+    negligible: bool = False
+    # For a distribution: a threshold, whether the draws above it were counted, and the fewest and most to expect.
+    tail: tuple[float, bool, int, int] | None = None
 
 
 @dataclass(frozen=True)
 class Checked(Ran):
-    # What checked the values. None if nothing could.
-    reference: str | None
+    # None if nothing could check the values.
+    source: Source | None
     wrong: Difference | None
+    # Only a narrower dtype disagrees, and either may be the one at fault.
+    is_undecided: bool
     # The arguments in words, if something is wrong.
     input: str
-    # The call may have reached no kernel.
-    shortcut: bool
+
+
+@dataclass(frozen=True)
+class NoSay(Ran):
+    """None of the case's calls was both valid and open to a check."""
+
+
+@dataclass(frozen=True)
+class RaisedOn(Raised):
+    """One of a case's several calls raised."""
+
+    # Its arguments in words.
+    input: str
 
 
 @dataclass(frozen=True)
 class ScriptParts(Reply):
-    tensors: list[str]
-    function: str | None
-    arguments: str
-    differentiated: list[str]
+    # Statements that leave the call's results in `outputs`. There are none if the case has no call.
+    body: list[str]
+    checks: list[str]

@@ -15,21 +15,25 @@ from dtypematrix_worker.judging.finding import Finding
 from dtypematrix_worker.judging.verdict import Cell, Outcome, verdict
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.runner.protocol import (
+    CaseList,
     Checked,
     Difference,
     Entries,
     EntryJob,
     EntryWant,
     ListEntries,
+    NoSay,
     Preload,
     Raised,
+    RaisedOn,
     Ran,
-    Samples,
+    Reply,
+    Source,
 )
 from dtypematrix_worker.suites.core import absent_dtype
 
 # Raise it when a change to choosing samples or to checking them could alter verdicts.
-REVISION = "opinfo.1"
+REVISION = "opinfo.2"
 
 
 def preload(*, now: bool = True) -> Preload:
@@ -44,17 +48,18 @@ class Entry:
     name: str
     differentiable: bool
 
-    def has(self, mode: Mode) -> bool:
+    def has(self, mode: Mode, *, is_asked_for: bool = False) -> bool:
         rules = MODE_RULES[mode]
         if rules.checks_gradients and not self.differentiable:
             return False
-        return rules.in_full_suite
+        return rules.in_full_suite or is_asked_for
 
     def job(self, want: EntryWant, cell: Cell, case: str | None = None) -> EntryJob:
-        return EntryJob(want, self.name, cell.dtype, MODE_RULES[cell.mode].checks_gradients, case)
+        rules = MODE_RULES[cell.mode]
+        return EntryJob(want, self.name, cell.dtype, rules.checks_gradients, rules.compiles, case)
 
     def attempt(self, cell: Cell, case: str, edge: bool) -> Attempt:
-        return Attempt(self.job("case", cell, case), _assess, lambda: [self.job("control", cell, case)], edge)
+        return Attempt(self.job("replies", cell, case), _assess, lambda: [self.job("control", cell, case)], edge)
 
 
 def entries(runner: Runner) -> dict[str, Entry]:
@@ -64,7 +69,9 @@ def entries(runner: Runner) -> dict[str, Entry]:
 
 
 def _reason(wrong: Difference) -> str:
-    reason = f"wrong {wrong.what}"
+    if wrong.what == "uneven value":
+        return f"the same input gave {wrong.expected} and, at {wrong.index}, {wrong.observed}"
+    reason = "wrong draws" if wrong.what == "finite draws" else f"wrong {wrong.what}"
     if wrong.index:
         reason += f" at {wrong.index}"
     if wrong.output:
@@ -75,45 +82,83 @@ def _reason(wrong: Difference) -> str:
     return reason
 
 
+def _in_words(source: Source) -> str:
+    return {
+        "catalogue": references.NAMED_BY_CATALOGUE,
+        "finite differences": references.FINITE_DIFFERENCES,
+        "NumPy's distribution": references.NUMPY_DISTRIBUTION,
+        "torch": references.torch_in(source.dtype or ""),
+        "torch's distribution": references.distribution_of_torch_in(source.dtype or ""),
+        "shape": references.SHAPE_AND_DTYPE,
+    }[source.kind]
+
+
+_NO_SAY = Finding("unknown", "none of its calls could be judged", dropped=True)
+
+
 def _assess(reply: Ran) -> Finding:
+    if isinstance(reply, NoSay):
+        return _NO_SAY
     assert isinstance(reply, Checked)
-    finding = Finding("supported", reference=reply.reference, shortcut=reply.shortcut)
-    if (wrong := reply.wrong) is None:
-        return finding
-    return replace(
-        finding,
-        status="incorrect",
-        reason=_reason(wrong),
+    reference = _in_words(reply.source) if reply.source else None
+    wrong = reply.wrong
+    if wrong is None:
+        return Finding("supported", reference=reference)
+    if reply.is_undecided:
+        return Finding("unknown", f"it disagrees with {reference}, and either may be at fault: {_reason(wrong)}")
+    return Finding(
+        "incorrect",
+        _reason(wrong),
         input=tidy(reply.input),
         expected=wrong.expected,
         observed=wrong.observed,
+        reference=reference,
+        severity=wrong.severity,
+        negligible=wrong.negligible,
     )
 
 
 def _reference(outcomes: Sequence[Outcome]) -> str:
-    """What checked the values of the first ordinary case whose values were checked."""
-    for each in outcomes:
-        if each.finding.reference and not each.edge:
-            return each.finding.reference
-    return references.ONLY_RAN
+    """What checked the first ordinary case that was wrong, or else the first whose values were checked."""
+    checked = [each for each in outcomes if each.finding.reference and not each.edge]
+    checked.sort(key=lambda each: (not each.finding.is_a_fault, each.name != "distribution"))
+    return (checked[0].finding.reference if checked else None) or references.ONLY_RAN
+
+
+def list_cases(entry: Entry, trier: CaseTrier, cell: Cell, *, of_variations: bool) -> Reply:
+    return trier.once(replace(entry.job("names", cell), of_variations=of_variations))
+
+
+def _tried(entry: Entry, trier: CaseTrier, cell: Cell, *, of_variations: bool) -> Reply:
+    """One job for all cases is much quicker. If it is lost, we get their names alone, and each gets its own job."""
+    job = replace(entry.job("replies", cell), of_variations=of_variations)
+    (reply,) = trier.runner.run([job], trier.timeout)
+    return reply if isinstance(reply, CaseList) else list_cases(entry, trier, cell, of_variations=of_variations)
+
+
+def _outcomes(entry: Entry, trier: CaseTrier, cell: Cell, listed: CaseList) -> list[Outcome]:
+    attempts = [entry.attempt(cell, name, edge) for name, edge in listed.cases]
+    findings = trier.findings(attempts, listed.replies)
+    for position, reply in enumerate(listed.replies):
+        if isinstance(reply, RaisedOn):
+            findings[position] = replace(findings[position], input=tidy(reply.input))
+    outcomes = [Outcome(name, each, edge) for (name, edge), each in zip(listed.cases, findings, strict=True)]
+    return [each for each in outcomes if each.finding is not _NO_SAY]
 
 
 def probe_entry(entry: Entry, trier: CaseTrier, cell: Cell) -> Result:
     if absent := absent_dtype(trier.runner, cell):
         return absent
-    # One job for the whole cell is much quicker. If it is lost, each case gets a job of its own.
-    (reply,) = trier.runner.run([entry.job("cell", cell)], trier.timeout)
-    if not isinstance(reply, Samples):
-        reply = trier.once(entry.job("cases", cell))
-    if not isinstance(reply, Samples):
-        cause = tidy(reply.error) if isinstance(reply, Raised) else "it crashed or hung"
+    samples = _tried(entry, trier, cell, of_variations=False)
+    if not isinstance(samples, CaseList):
+        cause = tidy(samples.error) if isinstance(samples, Raised) else "it crashed or hung"
         return cell.result("unknown", f"the catalogue's samples could not be made: {cause}")
-    if not reply.cases:
+    if not samples.cases:
         return cell.result("unknown", "the catalogue has no sample of this op that takes this dtype")
-    attempts = [entry.attempt(cell, name, edge) for name, edge in reply.cases]
-    findings = trier.findings(attempts, reply.replies)
-    outcomes = [Outcome(name, each, edge) for (name, edge), each in zip(reply.cases, findings, strict=True)]
-    if any(each.finding.status == "unsupported" and not each.edge for each in outcomes):
-        # A call that may have reached no kernel must not lift the cell from unsupported to partial.
-        outcomes = [replace(each, edge=each.edge or each.finding.shortcut) for each in outcomes]
+
+    outcomes = _outcomes(entry, trier, cell, samples)
+    if any(each.finding.status == "supported" and not each.edge for each in outcomes):
+        variations = _tried(entry, trier, cell, of_variations=True)
+        if isinstance(variations, CaseList):
+            outcomes += _outcomes(entry, trier, cell, variations)
     return verdict(cell, outcomes, _reference(outcomes))

@@ -1,38 +1,119 @@
-"""Calling a catalogue op on a sample, forward or backward."""
+"""Calling a catalogue op: forward, backward or compiled, and in any form."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import importlib
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from .samples import Sample
-from .tensors import convert, is_inexact, leaves, outputs_in
+from ..checks.calls import Call, Form, Layout
+from .arguments import CARRIERS, Arguments, arranged, build
+from .quirks import Quirks, quirks_of
+from .tensors import convert, is_inexact, outputs_in, tensors_in
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+class NoSuchForm(Exception):
+    """The op, or this call of it, has no in-place or `out=` form."""
 
 
-def upstream_gradient(output: Any) -> Any:
+def upstream_gradient(output: Any, is_even: bool = False) -> Any:
     """Uneven, so that errors do not cancel, and exact in every format."""
-    pattern = 2.0 ** (torch.arange(output.numel(), dtype=torch.float64) % 3 - 1)
+    if is_even:
+        pattern = torch.ones(output.numel(), dtype=torch.float64)
+    else:
+        pattern = torch.tensor([0.5, 1, 2], dtype=torch.float64).repeat(output.numel() // 3 + 1)[: output.numel()]
     return convert(pattern.reshape(output.shape), output.dtype, output.device)
 
 
-@dataclass
-class Call:
-    info: Any
-    sample: Sample
-    backward: bool
+def _room_for(output: Any, form: Form) -> Any:
+    """Filled with a pattern, so that an element which is never written shows."""
+    if output.layout != torch.strided:
+        raise NoSuchForm
+    carrier = CARRIERS.get(output.element_size(), output.dtype)
+    room = torch.ones(output.shape, dtype=carrier, device=output.device).view(output.dtype)
+    return arranged(room, None, Layout.EVERY_OTHER) if form is Form.STRIDED_OUT else room
 
-    def __call__(self, arguments: Arguments) -> list[Any]:
-        args, kwargs = arguments
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An entry of the catalogue, in one mode."""
+
+    info: Any
+    backward: bool = False
+    compiles: bool = False
+    # Every element of the result gets the same upstream gradient, so that equal inputs should get equal gradients.
+    is_elementwise: bool = False
+
+    @property
+    def quirks(self) -> Quirks:
+        return quirks_of(self.info.name)
+
+    @property
+    def eager(self) -> Subject:
+        return replace(self, compiles=False) if self.compiles else self
+
+    @property
+    def forward(self) -> Subject:
+        return Subject(self.info)
+
+    def is_like(self, other: Subject | None) -> bool:
+        """Entries cannot be compared, so `==` will not do."""
+        if other is None or other.info is not self.info:
+            return False
+        return (self.backward, self.compiles) == (other.backward, other.compiles)
+
+    def has(self, form: Form) -> bool:
+        if form is Form.IN_PLACE:
+            return self.info.inplace_variant is not None
+        return form is Form.PLAIN or (self.info.supports_out and not self.backward)
+
+    def run(self, call: Call, dtype: Any, via: Any = None) -> list[Any]:
+        """On the CPU."""
+        return self.on(call, build(call, dtype, via=via))
+
+    def on(self, call: Call, arguments: Arguments) -> list[Any]:
+        """The outputs, or in backward mode the gradient of each differentiated input that has one."""
         if not self.backward:
-            return outputs_in(self.info.op(*args, **kwargs))
-        tensors = [each for each in leaves(arguments) if isinstance(each, torch.Tensor)]
-        inputs = [each.requires_grad_() for each, wanted in zip(tensors, self.sample.differentiated()) if wanted]
-        result = self.sample.for_gradient(self.info.op(*args, **kwargs))
+            return outputs_in(self._result(call.form, arguments))
+        return [each for each in self.gradients(call, arguments) if each is not None]
+
+    def gradients(self, call: Call, arguments: Arguments) -> list[Any]:
+        inputs = [each.requires_grad_() for each in differentiated(call, arguments)]
+        result = call.seed.for_gradient(self._result(call.form, arguments))
         outputs = [each for each in outputs_in(result) if each.requires_grad and is_inexact(each.dtype)]
         outputs = [each if each.layout == torch.strided else each.to_dense() for each in outputs]
-        gradients = torch.autograd.grad(outputs, inputs, list(map(upstream_gradient, outputs)), allow_unused=True)
-        return [each for each in gradients if each is not None]
+        upstream = [upstream_gradient(each, self.is_elementwise) for each in outputs]
+        return list(torch.autograd.grad(outputs, inputs, upstream, allow_unused=True))
+
+    def _result(self, form: Form, arguments: Arguments) -> Any:
+        args, kwargs = arguments
+        if form is Form.IN_PLACE:
+            return self._in_place(args, kwargs)
+        if form is not Form.PLAIN:
+            return self._into_an_out_argument(form, args, kwargs)
+        if self.compiles:
+            # After a few recompilations of one function, dynamo would quietly run it eagerly.
+            importlib.import_module("torch._dynamo").reset()
+            op = self.info.op
+            return torch.compile(lambda: op(*args, **kwargs))()
+        return self.info.op(*args, **kwargs)
+
+    def _in_place(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # Autograd forbids overwriting a leaf.
+        target = args[0].clone() if self.backward else args[0]
+        rest = [target if each is args[0] else each for each in args[1:]]
+        self.info.inplace_variant(target, *rest, **kwargs)
+        return target
+
+    def _into_an_out_argument(self, form: Form, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self.info.op(*args, **kwargs)
+        rooms = [_room_for(each, form) for each in tensors_in(result)]
+        self.info.op(*args, **kwargs, out=rooms[0] if isinstance(result, torch.Tensor) else tuple(rooms))
+        return rooms
+
+
+def differentiated(call: Call, arguments: Arguments) -> list[Any]:
+    pairs = zip(tensors_in(arguments), call.seed.tensors)
+    return [tensor for tensor, original in pairs if original.requires_grad]

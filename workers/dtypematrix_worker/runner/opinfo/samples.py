@@ -1,119 +1,144 @@
-"""Choosing an op's samples by their form of call, and putting them into any dtype."""
+"""The catalogue's sample calls: generating them once for a family of dtypes, and naming their forms."""
 
 from __future__ import annotations
 
 import contextlib
 import random
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 
-from .tensors import complex_of, convert, is_inexact, leaves, mapped, name_of, real_of, through_storage
+from ..checks.calls import Call, Operand, Role
+from .quirks import quirks_of
+from .tensors import as_array, complex_of, is_inexact, leaves, name_of, range_of, real_of, tensors_in
 
 # A few generators yield thousands of samples, which differ only in their numbers.
-_MOST_EXAMINED = 300
-_MOST_CHOSEN = 12
+_MOST_GENERATED = 2000
 _LONGEST_NAME = 150
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
-    # Its form of call, which holds no size or value and so outlasts changes to the catalogue.
-    name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     # The dtype that it was generated in. Whatever has that dtype takes the cell's.
     dtype: Any
-    # It is empty, holds a single value, is not finite or mixes dtypes, so it says little about the kernel.
-    edge: bool
     # Picks out the part of the result that has a well-defined gradient.
     for_gradient: Any
-    # Found out when it is first needed.
-    is_random: bool | None = None
+    # The positions of the tensors that are labels.
+    labels: frozenset[int] = frozenset()
+    # It names float64 whatever its own dtype, as a request to compute in a wider one.
+    asks_to_widen: bool = False
+    # We set one of its options, so what the catalogue says about its own samples may not hold.
+    is_ours: bool = False
+
+    @cached_property
+    def tensors(self) -> list[Any]:
+        return tensors_in((self.args, self.kwargs))
+
+    @cached_property
+    def others(self) -> list[Any]:
+        return [each for each in leaves((self.args, self.kwargs)) if not isinstance(each, torch.Tensor)]
+
+    @cached_property
+    def call(self) -> Call:
+        operands = tuple(Operand(as_array(each), self._role(index)) for index, each in enumerate(self.tensors))
+        numbers = tuple(each for each in self.others if type(each) is int)
+        return Call(self, operands, numbers, options=repr((self.others, sorted(self.kwargs))))
+
+    def _role(self, position: int) -> Role:
+        if not self.takes_the_cells_dtype(self.tensors[position].dtype):
+            return Role.INDICES
+        return Role.LABELS if position in self.labels else Role.DATA
+
+    def takes_the_cells_dtype(self, dtype: Any) -> bool:
+        return dtype == self.dtype or (is_inexact(self.dtype) and dtype in (torch.float64, torch.complex128))
 
     def counterpart(self, dtype: Any, target: Any) -> Any:
         """What a tensor of `dtype` becomes in a cell of `target`."""
         if dtype == self.dtype:
             return target
-        if is_inexact(self.dtype) and is_inexact(target) and dtype in (torch.float64, torch.complex128):
+        if self.takes_the_cells_dtype(dtype) and is_inexact(target):
             return complex_of(real_of(target)) if dtype.is_complex else real_of(target)
         return dtype
 
-    def arguments(self, dtype: Any, device: Any = None, via: Any = None) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Fresh arguments in `dtype`. With `via`, their values are first rounded to that dtype."""
+    def dtype_argument(self, dtype: Any, target: Any) -> Any:
+        if self.asks_to_widen and dtype == torch.float64:
+            # Some devices have no float64, and programs ask for float32.
+            return dtype if range_of(target).bits == 64 else torch.float32
+        return self.counterpart(dtype, target)
 
-        def change(each: Any) -> Any:
-            if isinstance(each, torch.Tensor):
-                tensor = each.detach()
-                if (
-                    torch.bool in (dtype, via)
-                    and each.dtype == self.dtype == torch.uint8
-                    and each.layout == torch.strided
-                ):
-                    tensor = through_storage(tensor, lambda values: values & 1)  # Or nearly all would be true.
-                if via is not None:
-                    tensor = convert(tensor, self.counterpart(each.dtype, via))
-                return convert(tensor, self.counterpart(each.dtype, dtype), device)
-            if isinstance(each, torch.dtype):
-                return self.counterpart(each, dtype)
-            is_device = isinstance(each, torch.device) or (isinstance(each, str) and each == "cpu")
-            return device if is_device and device is not None else each
+    @cached_property
+    def parts(self) -> tuple[str, ...]:
+        """The form of each argument. It holds no size or value, and so outlasts changes to the catalogue."""
+        positional = [_form(each, self.dtype) for each in self.args]
+        named = [f"{key}={_form(each, self.dtype)}" for key, each in sorted(self.kwargs.items())]
+        return (*positional, *named)
 
-        return mapped(self.args, change), mapped(self.kwargs, change)
+    @property
+    def name(self) -> str:
+        return ", ".join(self.parts)[:_LONGEST_NAME]
 
-    def differentiated(self) -> list[bool]:
-        """For each tensor among the arguments, whether its gradient is wanted."""
-        return [each.requires_grad for each in leaves((self.args, self.kwargs)) if isinstance(each, torch.Tensor)]
+    @cached_property
+    def data(self) -> list[Any]:
+        return [each for each in self.tensors if each.dtype == self.dtype]
+
+    @cached_property
+    def named_dtypes(self) -> list[Any]:
+        return [each for each in self.others if isinstance(each, torch.dtype)]
+
+    @cached_property
+    def is_dense(self) -> bool:
+        return all(each.layout == torch.strided for each in self.tensors)
+
+    @cached_property
+    def has_a_fraction(self) -> bool:
+        """Whether a Python number among its arguments may itself be rounded."""
+        return any(isinstance(each, complex) or (type(each) is float and not each.is_integer()) for each in self.others)
+
+    @cached_property
+    def is_unusual(self) -> bool:
+        """It is empty, holds a single value, is not finite or mixes dtypes, so it says little about the kernel."""
+        sizes = [each.numel() for each in self.data]
+        is_small = bool(sizes) and (max(sizes) == 1 or min(sizes) == 0)
+        dtypes = {*self.named_dtypes, *(each.dtype for each in self.tensors if is_inexact(each.dtype))}
+        is_mixed = bool(dtypes - {self.dtype, real_of(self.dtype)})
+        is_finite = all(np.isfinite(each.values).all() for each in self.call.operands)
+        return is_small or is_mixed or not is_finite
 
 
-def _kind(value: Any, dtype: Any) -> str:
+def _form_of_a_tensor(tensor: Any, dtype: Any) -> str:
+    if not tensor.numel():
+        form = "empty"
+    elif tensor.numel() == 1 and tensor.ndim:
+        form = "one-element"
+    else:
+        form = f"{tensor.ndim}-D"
+    if tensor.layout != torch.strided:
+        form += " " + str(tensor.layout).removeprefix("torch.")
+    elif not tensor.is_contiguous():
+        form += " strided"
+    return form if tensor.dtype == dtype else f"{form} {name_of(tensor.dtype)}"
+
+
+def _form(value: Any, dtype: Any) -> str:
     if isinstance(value, torch.Tensor):
-        size = value.numel()
-        shape = "empty" if not size else "one-element" if size == 1 and value.ndim else f"{value.ndim}-D"
-        if value.layout != torch.strided:
-            shape += " " + str(value.layout).removeprefix("torch.")
-        elif not value.is_contiguous():
-            shape += " strided"
-        return shape if value.dtype == dtype else f"{shape} {name_of(value.dtype)}"
+        return _form_of_a_tensor(value, dtype)
     if isinstance(value, (list, tuple)):
-        tensors = [each for each in value if isinstance(each, torch.Tensor)]
+        tensors = tensors_in(value)
         if not tensors:
             return "list"
         return "tensors" if any(each.numel() > 1 for each in tensors) else "small tensors"
     if isinstance(value, torch.dtype):
         return "dtype" if value == dtype else name_of(value)
-    if value is None or isinstance(value, (bool, torch.memory_format)) or (isinstance(value, str) and value.isalpha()):
+    is_a_word = isinstance(value, str) and value.isalpha()
+    if value is None or is_a_word or isinstance(value, (bool, torch.memory_format)):
         return str(value).removeprefix("torch.")
     return type(value).__name__
-
-
-def _parts(raw: Any, dtype: Any) -> list[str]:
-    positional = [_kind(each, dtype) for each in (raw.input, *raw.args)]
-    return positional + [f"{key}={_kind(each, dtype)}" for key, each in sorted(raw.kwargs.items())]
-
-
-def _is_edge(raw: Any, dtype: Any) -> bool | None:
-    """None if nothing in the sample has the dtype, which some generators ignore."""
-    everything = list(leaves((raw.input, raw.args, raw.kwargs)))
-    tensors = [each for each in everything if isinstance(each, torch.Tensor)]
-    data = [each for each in tensors if each.dtype == dtype]
-    named = [each for each in everything if isinstance(each, torch.dtype)]
-    if not data and dtype not in named:
-        return None
-    others = {*named, *(each.dtype for each in tensors if is_inexact(each.dtype))} - {dtype, real_of(dtype)}
-    is_small = bool(data) and (max(each.numel() for each in data) == 1 or min(each.numel() for each in data) == 0)
-    return bool(others) or is_small
-
-
-def _is_finite(raw: Any) -> bool:
-    tensors = (each for each in leaves((raw.input, raw.args, raw.kwargs)) if isinstance(each, torch.Tensor))
-    dense = (
-        each for each in tensors if each.layout == torch.strided and each.dtype in (torch.float64, torch.complex128)
-    )
-    return all(each.isfinite().all() for each in dense)
 
 
 def _generated(info: Any, dtype: Any, backward: bool) -> list[Any]:
@@ -123,33 +148,58 @@ def _generated(info: Any, dtype: Any, backward: bool) -> list[Any]:
     found: list[Any] = []
     # What a generator gave before it failed is still good. (The public method adds costly bookkeeping.)
     with contextlib.suppress(Exception), torch.no_grad():
-        found.extend(islice(info.sample_inputs_func(info, "cpu", dtype, backward), _MOST_EXAMINED))
+        found.extend(islice(info.sample_inputs_func(info, "cpu", dtype, backward), _MOST_GENERATED))
     return found
 
 
-def chosen_samples(info: Any, dtype: Any, backward: bool) -> list[Sample]:
-    """Ordinary samples first, each showing some argument in a form that none before it has."""
-    by_form: dict[tuple[str, ...], Any] = {}
-    for raw in _generated(info, dtype, backward):
-        by_form.setdefault(tuple(_parts(raw, dtype)), raw)
-    candidates = [(edge, parts, raw) for parts, raw in by_form.items() if (edge := _is_edge(raw, dtype)) is not None]
-    chosen: dict[str, Sample] = {}
-    seen: set[tuple[int, str]] = set()
-    for edge, parts, raw in sorted(candidates, key=lambda each: each[0]):
-        features = {(0 if "=" in part else position, part) for position, part in enumerate(parts, 1)}
-        if not features <= seen and len(chosen) < _MOST_CHOSEN:
-            if not (edge := edge or not _is_finite(raw)):
-                seen |= features
-            elif sum(each.edge for each in chosen.values()) >= 2:
-                continue
-            name = ", ".join(parts)[:_LONGEST_NAME]
-            arguments = (raw.input, *raw.args)
-            chosen.setdefault(name, Sample(name, arguments, dict(raw.kwargs), dtype, edge, raw.output_process_fn_grad))
-    samples = list(chosen.values())
-    if all(each.edge for each in samples):
-        for each in samples:
-            each.edge = False  # For this op they are the everyday forms.
-    return samples
+def _as_a_sample(raw: Any, info: Any, dtype: Any) -> Sample:
+    makers = quirks_of(info.name).labels
+    seen: list[Any] = []
+
+    def tidied(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            items = [tidied(each) for each in value]
+            return items if isinstance(value, list) else tuple(items)
+        if not isinstance(value, torch.Tensor):
+            return value
+        make_labels = makers.get(len(seen))
+        seen.append(value)
+        if make_labels is None or value.dtype != dtype:
+            return value
+        return make_labels(value.detach()).requires_grad_(value.requires_grad)
+
+    args = tidied((raw.input, *raw.args))
+    kwargs = {key: tidied(each) for key, each in raw.kwargs.items()}
+    return Sample(args, kwargs, dtype, raw.output_process_fn_grad, frozenset(makers))
+
+
+def _names_float64(raw: Any) -> bool:
+    return any(each is torch.float64 for each in leaves((raw.input, raw.args, raw.kwargs)))
+
+
+def _mark_requests_to_widen(samples: list[Sample], info: Any, backward: bool) -> None:
+    """In a sample of float64, only generating it again tells the cell's dtype from a fixed float64."""
+    naming = [each for each in samples if torch.float64 in each.named_dtypes]
+    if naming and naming[0].dtype == torch.float64:
+        in_float32 = _generated(info, torch.float32, backward)
+        naming = [each for each, raw in zip(samples, in_float32) if _names_float64(raw)]
+    for each in naming:
+        each.asks_to_widen = bool(each.data) and not each.dtype.is_complex
+
+
+def _is_usable(sample: Sample, backward: bool) -> bool:
+    if any(callable(each) for each in sample.others):
+        return False  # It would test a function of the catalogue's own.
+    if backward:
+        return any(each.requires_grad for each in sample.tensors)
+    # Some generators ignore the dtype.
+    return bool(sample.data) or sample.dtype in sample.named_dtypes
+
+
+def samples_of(info: Any, dtype: Any, backward: bool) -> list[Sample]:
+    samples = [_as_a_sample(each, info, dtype) for each in _generated(info, dtype, backward)]
+    _mark_requests_to_widen(samples, info, backward)
+    return [each for each in samples if _is_usable(each, backward)]
 
 
 def generating_dtypes(dtype: Any, backward: bool) -> list[Any]:
@@ -160,7 +210,9 @@ def generating_dtypes(dtype: Any, backward: bool) -> list[Any]:
     """
     if dtype.is_complex:
         return [torch.complex128, torch.float64]
-    if dtype.is_floating_point or backward:
-        return [torch.float64, torch.complex128, *([] if backward else [dtype])]
+    if backward:
+        return [torch.float64, torch.complex128]
+    if dtype.is_floating_point:
+        return [torch.float64, torch.complex128, dtype]
     is_unsigned = dtype == torch.bool or name_of(dtype).startswith("u")
     return [torch.uint8 if is_unsigned else torch.int16, dtype, torch.float64]

@@ -8,6 +8,8 @@ from typing import Any, Callable
 
 import torch
 
+from ..checks.ranges import Array, NumberRange
+
 _COMPLEX_OF = {
     torch.float64: torch.complex128,
     torch.float32: torch.complex64,
@@ -46,19 +48,41 @@ def wide_of(dtype: Any) -> Any:
     return torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else torch.int64
 
 
-@cache
-def limits(dtype: Any) -> tuple[float, float, float, float]:
-    """The lowest value, the highest, the smallest normal one, and epsilon. The last two are 0 for integers."""
-    if table := _TABLES.get(name_of(dtype)):
-        return (min(table), max(table), 1, 0.5) if dtype.is_floating_point else (min(table), max(table), 0, 0)
-    if dtype == torch.bool:
-        return 0, 1, 0, 0
-    if not is_inexact(dtype):
-        return torch.iinfo(dtype).min, torch.iinfo(dtype).max, 0, 0
-    info = torch.finfo(real_of(dtype))
+def _range_of_a_float(dtype: Any) -> NumberRange:
+    part = real_of(dtype)
+    name = name_of(part)
+    info = torch.finfo(part)
     # finfo's own epsilon is wrong for some float8 types, and the mantissa's width is in their names.
-    eps = 2.0 ** -int(name_of(dtype).partition("m")[2][0]) if "float8" in name_of(dtype) else info.eps
-    return info.min, info.max, info.tiny, eps
+    eps = 2.0 ** -int(name.partition("m")[2][0]) if "float8" in name else info.eps
+    is_only_an_exponent = eps == 1
+    return NumberRange(
+        "complex" if dtype.is_complex else "float",
+        info.bits,
+        info.min,
+        info.max,
+        eps=eps,
+        smallest=info.tiny * eps,
+        smallest_normal=info.tiny,
+        has_nan=True,
+        has_inf="fn" not in name,
+        has_zero=not is_only_an_exponent,
+        has_negative_zero="fnu" not in name,
+    )
+
+
+@cache
+def range_of(dtype: Any) -> NumberRange:
+    if table := _TABLES.get(name_of(dtype)):
+        if dtype.is_floating_point:
+            return NumberRange("float", 4, min(table), max(table), eps=0.5, smallest=0.5, smallest_normal=1)
+        return NumberRange("int", 4, min(table), max(table))
+    if dtype == torch.bool:
+        return NumberRange("bool", 1, 0, 1)
+    if is_inexact(dtype):
+        return _range_of_a_float(dtype)
+    info = torch.iinfo(dtype)
+    # References are computed in int64, which cannot hold the upper half of uint64.
+    return NumberRange("int", info.bits, info.min, min(info.max, torch.iinfo(torch.int64).max))
 
 
 def _elements_to(tensor: Any, dtype: Any) -> Any:
@@ -105,6 +129,17 @@ def widened(tensor: Any, dtype: Any = None) -> Any:
     return _elements_to(tensor, dtype or wide_of(tensor.dtype))
 
 
+def as_array(tensor: Any) -> Array:
+    """A tensor's values in float64, complex128 or int64."""
+    array: Array = widened(tensor).resolve_conj().resolve_neg().numpy()
+    return array
+
+
+def is_wide_float(value: Any) -> bool:
+    is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return is_dense and value.dtype in (torch.float64, torch.complex128)
+
+
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to everything inside nested lists, tuples and dicts."""
     kind = type(value)
@@ -121,6 +156,10 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(each)
     else:
         yield value
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [each for each in leaves(value) if isinstance(each, torch.Tensor)]
 
 
 def outputs_in(result: Any) -> list[Any]:

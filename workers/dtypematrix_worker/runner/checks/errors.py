@@ -1,0 +1,14 @@
+"""Errors that are about a value that we passed, and not about its dtype."""
+
+from __future__ import annotations
+
+import re
+
+# A control in a float dtype would accept the value, and so make the error look like a refusal.
+_ABOUT_A_VALUE = re.compile(
+    r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers", re.IGNORECASE
+)
+
+
+def is_about_a_value(message: str) -> bool:
+    return _ABOUT_A_VALUE.search(message) is not None

@@ -1,0 +1,101 @@
+"""A cell's cases. Each is one call or a group of calls, and has one name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from ..checks import distributions
+from ..checks.calls import Variant
+from ..checks.variations.plan import KINDS
+from .evaluation import Subject
+from .family import Family
+from .randomness import with_many_draws
+from .tensors import range_of
+
+# Each takes seconds to compile.
+_MOST_COMPILED = 3
+_DRAWS_FOR_THE_BODY = 2**11
+# A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
+_KINDS_THAT_SHOULD_RUN = ("real sizes", "real sizes, channels last", "other layouts", "other ranks")
+# Neither leaves a matrix that can be factorised.
+_NOT_FOR_MATRICES = ("constant rows", "one NaN", "large mean", "one tensor twice")
+
+
+class Purpose(Enum):
+    # One sample, whose refusal speaks for itself.
+    FORM = auto()
+    # Many samples. The first is the plainest call, and we look for one that fares differently.
+    FORMS = auto()
+    # Calls that we made up, of which only a wrong result is news.
+    VARIATION = auto()
+    # The same, but a refusal is news too.
+    VARIATION_THAT_SHOULD_RUN = auto()
+    DISTRIBUTION = auto()
+
+
+@dataclass(frozen=True)
+class Case:
+    purpose: Purpose
+    variants: list[Variant]
+    is_edge: bool = False
+    # For a distribution.
+    quantiles: Sequence[float] = ()
+
+
+class FamilyCases:
+    """The cases are the same for each dtype of a family, apart from the values in variations."""
+
+    def __init__(self, subject: Subject, family: Family) -> None:
+        self.subject = subject
+        self.family = family
+
+    @cached_property
+    def of_samples(self) -> dict[str, Case]:
+        family = self.family
+        named = {name: Case(Purpose.FORM, [Variant(each.call)]) for name, each in family.named.items()}
+        if self.subject.compiles:
+            return dict(islice(named.items(), _MOST_COMPILED))
+        return {**named, **self._groups(), **self._distributions()}
+
+    def _groups(self) -> dict[str, Case]:
+        family = self.family
+        plainest = next(iter(family.named.values())).call
+        others = [*(each.call for each in family.unnamed), *family.plan.modest_calls]
+        unusual = [each.call for each in family.unusual]
+        groups = {}
+        if others:
+            groups["other forms"] = Case(Purpose.FORMS, [*map(Variant, [plainest, *others])])
+        if unusual:
+            groups["small or mixed forms"] = Case(Purpose.FORMS, [*map(Variant, [plainest, *unusual])], is_edge=True)
+        return groups
+
+    def _distributions(self) -> dict[str, Case]:
+        if not self.family.random:
+            return {}
+        call = self.family.random[0].call
+        body = with_many_draws(self.family, call, _DRAWS_FOR_THE_BODY)
+        cases = {"distribution": Case(Purpose.DISTRIBUTION, [Variant(body)], quantiles=distributions.BODY)}
+        if body is not call:
+            tails = with_many_draws(self.family, call, distributions.DRAWS_PER_CALL)
+            quantiles = (*distributions.TAILS, *distributions.BODY)
+            cases["distribution tails"] = Case(Purpose.DISTRIBUTION, [Variant(tails)], True, quantiles)
+        return cases
+
+    def kinds(self, dtype: Any) -> list[str]:
+        # Nothing but a view or a copy runs in a dtype of 4 bits.
+        if self.subject.compiles or range_of(dtype).bits == 4:
+            return []
+        is_of_a_matrix = self.subject.quirks.is_of_a_matrix
+        return [each for each in KINDS if not (is_of_a_matrix and each in _NOT_FOR_MATRICES)]
+
+    def case(self, name: str, dtype: Any) -> Case:
+        if name not in KINDS:
+            return self.of_samples[name]
+        variants = self.family.plan.variants(name, range_of(dtype))
+        purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION
+        return Case(purpose, [each for each in variants if self.subject.has(each.call.form)], is_edge=True)

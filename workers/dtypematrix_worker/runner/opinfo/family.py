@@ -1,0 +1,139 @@
+"""An entry's calls for one family of dtypes: which are ordinary, which get a name, and which are varied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from ..checks.calls import Call
+from ..checks.ranges import Array
+from ..checks.variations.plan import Plan
+from .evaluation import Subject
+from .options import plainer_calls, unset_options, with_option
+from .samples import Sample
+from .survey import Facts, survey
+from .tensors import as_array
+
+_MOST_FORMS = 8
+_MOST_OPTIONS = 4
+# An option may suit only some forms of call.
+_TRIES_FOR_AN_OPTION = 4
+# A sample of this many values is as telling as any larger one.
+_ENOUGH_VALUES = 16
+
+
+def _size(sample: Sample) -> int:
+    return min(max((each.numel() for each in sample.data), default=0), _ENOUGH_VALUES)
+
+
+def _features(sample: Sample) -> set[tuple[int, str]]:
+    return {(0 if "=" in part else position, part) for position, part in enumerate(sample.parts, 1)}
+
+
+def _with_new_features(samples: list[Sample]) -> Iterator[Sample]:
+    """Each shows some argument in a form that none before it has."""
+    seen: set[tuple[int, str]] = set()
+    for sample in samples:
+        if not _features(sample) <= seen:
+            seen |= _features(sample)
+            yield sample
+
+
+class Family:
+    def __init__(self, subject: Subject, samples: list[Sample]) -> None:
+        self.subject = subject.eager
+        self._samples = samples
+        self._facts: dict[Sample, Facts] = {}
+
+    def facts(self, sample: Sample) -> Facts:
+        if sample not in self._facts:
+            self._facts[sample] = survey(self.subject, sample)
+        return self._facts[sample]
+
+    def _is_valid(self, sample: Sample) -> bool:
+        return self.facts(sample).runs_in is not None
+
+    @cached_property
+    def _valid(self) -> list[Sample]:
+        """An op that runs nowhere on the CPU may still run on another device."""
+        return [each for each in self._samples if self._is_valid(each)] or self._samples
+
+    @cached_property
+    def ordinary(self) -> list[Sample]:
+        """If all samples are unusual, then for this op they are the everyday forms."""
+        usual = [each for each in self._valid if not each.is_unusual]
+        with_values = [each for each in self._valid if all(tensor.numel() for tensor in each.data)]
+        return usual or with_values or self._valid
+
+    @cached_property
+    def unusual(self) -> list[Sample]:
+        ordinary = set(self.ordinary)
+        return [each for each in self._valid if each not in ordinary]
+
+    @cached_property
+    def _does_nothing_else(self) -> bool:
+        """A view, or an op such as `zeros`, never has more to do than a shortcut has."""
+        return all(self.facts(each).is_shortcut for each in self.ordinary)
+
+    def is_shortcut(self, sample: Sample) -> bool:
+        return self.facts(sample).is_shortcut and not self._does_nothing_else
+
+    @cached_property
+    def _telling(self) -> list[Sample]:
+        """The ordinary samples that reach a kernel, the most telling first."""
+        reaching = [each for each in self.ordinary if not self.is_shortcut(each)]
+        finite = [each for each in reaching if self.facts(each).is_finite]
+        return sorted(finite or reaching, key=lambda each: -_size(each))
+
+    def _is_telling(self, sample: Sample) -> bool:
+        is_finite = self.facts(sample).is_finite or not self.facts(self._telling[0]).is_finite
+        return self._is_valid(sample) and is_finite and not self.is_shortcut(sample)
+
+    def _plainest(self) -> Sample:
+        simplest = min(self._telling, key=lambda each: len(each.parts))
+        if self.subject.info.variant_test_name:
+            return simplest  # Its options are what makes it that variant.
+        plainer = (each for each in plainer_calls(simplest) if each.data or not simplest.data)
+        return next(filter(self._is_telling, plainer), simplest)
+
+    def _with_unset_options(self, forms: list[Sample]) -> Iterator[Sample]:
+        for name, value in unset_options(self.subject.info.name, self._samples):
+            tries = (with_option(each, name, value) for each in forms[:_TRIES_FOR_AN_OPTION])
+            yield from islice(filter(self._is_telling, tries), 1)
+
+    @cached_property
+    def named(self) -> dict[str, Sample]:
+        """The samples that are cases of their own, by name. The plainest call is first."""
+        forms = list(islice(_with_new_features([self._plainest(), *self._telling]), _MOST_FORMS))
+        options = islice(self._with_unset_options(forms), _MOST_OPTIONS)
+        named: dict[str, Sample] = {}
+        for sample in (*forms, *options):
+            named.setdefault(sample.name, sample)
+        return named
+
+    @cached_property
+    def unnamed(self) -> list[Sample]:
+        named = set(self.named.values())
+        return [each for each in self.ordinary if each not in named]
+
+    @cached_property
+    def random(self) -> list[Sample]:
+        return [each for each in (*self.named.values(), *self._telling) if self.facts(each).is_random]
+
+    def reference(self, call: Call) -> list[Array] | None:
+        """Enough to tell whether a call is valid, and what it does."""
+        try:
+            outputs = self.subject.forward.run(call, self.facts(call.seed).runs_in)
+        except Exception:
+            return None
+        return [as_array(each) for each in outputs]
+
+    @cached_property
+    def plan(self) -> Plan:
+        quirks = self.subject.quirks
+        seeds = [each for each in self.named.values() if each.is_dense and self._is_valid(each)]
+        calls = [each.call for each in seeds if not self.facts(each).is_random]
+        if quirks.is_uninitialised:
+            calls = []
+        return Plan(calls, self.reference, quirks.may_grow, quirks.may_change_values)

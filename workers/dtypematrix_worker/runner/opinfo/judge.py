@@ -1,0 +1,289 @@
+"""Deciding whether the outputs of one call are right.
+
+Most outputs agree closely with the evidence at once. For the rest we measure what this very input allows, by
+disturbing the wide computation, before we call anything wrong.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..checks.calls import Call, Form, Variant
+from ..checks.ranges import Array, NumberRange
+from ..checks.severity import are_ordinary, is_ordinary
+from ..checks.tolerance import Tolerance, holds
+from ..protocol import Difference, Source
+from .arguments import build, plain
+from .comparison import Comparison, unevenness
+from .disturbance import BetweenKernels, Disturbance, RangeWatch
+from .evaluation import Subject
+from .evidence import Evidence, from_outside, in_a_wide_dtype, rounded_values, witnesses
+from .survey import Facts
+from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of, real_of
+
+# How many pairs of disturbed runs, and how many roundings each is out by. The last round is for jumps, such as the
+# edge of a histogram's bin, which the first may have missed.
+_ROUNDS = [(1, 1), (3, 1), (16, 2)]
+_ROUNDS_AT_A_REAL_SIZE = [(1, 1), (1, 2)]
+# For integers, a nudge far too small to matter shows which indices hang on a tie.
+_NUDGE = 2.0**-30
+
+
+@dataclass(frozen=True)
+class Judgement:
+    # None if nothing could check the values.
+    source: Source | None = None
+    wrong: Difference | None = None
+    # The only evidence that disagrees is less trustworthy than the call itself.
+    is_undecided: bool = False
+
+
+@dataclass
+class Judge:
+    subject: Subject
+    variant: Variant
+    facts: Facts
+    dtype: Any
+    outputs: list[Any]
+    # Whether the outputs came from the CPU's eager kernels, as the evidence does.
+    is_eager_cpu: bool = True
+    # Whether the call has the catalogue's own values. It then need not cope with an overflow on the way.
+    is_a_sample: bool = True
+    # Whether to seek evidence outside torch, which is costly or knows only the catalogue's own kinds of call.
+    looks_outside: bool = True
+
+    @cached_property
+    def _call(self) -> Call:
+        return plain(self.variant.call, keeps_aliases=self.subject.backward)
+
+    @cached_property
+    def _numbers(self) -> NumberRange:
+        return range_of(self.dtype)
+
+    def _comparable(self, values: Array) -> Array:
+        is_unique = self.subject.quirks.is_unique or self.subject.backward
+        return values if is_unique else np.sort(np.abs(values), axis=None)
+
+    @cached_property
+    def _observed(self) -> list[Array]:
+        return [as_array(each) for each in self.outputs]
+
+    def judgement(self) -> Judgement:
+        quirks = self.subject.quirks
+        if self.subject.backward and not quirks.is_ordered:
+            return Judgement()
+        gives_floats = any(is_inexact(each.dtype) for each in self.outputs)
+        wide = in_a_wide_dtype(self.subject, self._call, self.dtype, gives_floats)
+        if wide is None or not self._is_a_fair_call(wide):
+            return Judgement()
+        if quirks.is_uninitialised:
+            return Judgement(Source("shape"), self._wrong_shape(wide) or self._wrong_dtype(wide))
+
+        judgement = self._by_the_best_evidence(wide)
+        if self.facts.is_random and (judgement.wrong or judgement.is_undecided):
+            return Judgement()  # One seed need not give the same draws in two dtypes.
+        if judgement.wrong is None and (uneven := self._unevenness()):
+            return Judgement(wide.source, uneven)
+        return judgement
+
+    def _by_the_best_evidence(self, wide: Evidence) -> Judgement:
+        outside = from_outside(self.subject, self._call, self.dtype, wide) if self.looks_outside else None
+        if outside is not None:
+            return self._against(outside)
+        is_the_same_run = wide.dtype == self.dtype and self.is_eager_cpu and self._call is self.variant.call
+        if not is_the_same_run:
+            return self._against(wide)
+        return self._by_witnesses() if self.is_a_sample or self.variant.terms else Judgement()
+
+    def _by_witnesses(self) -> Judgement:
+        """A witness may be the one at fault, so it takes two to convict."""
+        against: list[Judgement] = []
+        for witness in witnesses(self.subject, self._call, self.dtype):
+            if self._wrong_shape(witness):
+                continue
+            judgement = self._against(witness, is_a_witness=True)
+            if judgement.source is None:
+                continue
+            if judgement.wrong is None:
+                return judgement
+            against.append(judgement)
+            if len(against) == 2:
+                return against[0]
+        return replace(against[0], is_undecided=True) if against else Judgement()
+
+    def _is_a_fair_call(self, wide: Evidence) -> bool:
+        """Whether we may expect anything of a call that we made up."""
+        if self.variant.call.form is Form.IN_PLACE and self._wrong_shape(wide):
+            return False
+        if self.is_a_sample or self.variant.is_elementwise or self._numbers.is_integral:
+            return True
+        results = [(values, each.dtype) for values, each in zip(wide.values, self.outputs)]
+        if self.subject.backward:
+            forward = in_a_wide_dtype(self.subject.forward, self._call, self.dtype, gives_floats=True)
+            results += [(values, self.dtype) for values in forward.values] if forward else []
+        has_a_nan = any(np.isnan(each.values).any() for each in self._call.operands)
+        for values, dtype in results:
+            if values.dtype.kind != "i" and not (holds(range_of(dtype), values) | (has_a_nan & np.isnan(values))).all():
+                return False
+        return True
+
+    def _against(self, evidence: Evidence, is_a_witness: bool = False) -> Judgement:
+        if not is_a_witness and (wrong := self._wrong_shape(evidence) or self._wrong_dtype(evidence)):
+            return Judgement() if self._shape_is_unstable(evidence) else Judgement(evidence.source, wrong)
+        comparisons = [self._comparison(evidence, position) for position in range(len(self.outputs))]
+        if not any(each.wrong().any() for each in comparisons):
+            return Judgement(evidence.source)
+        if self._overflows_on_the_way(evidence.dtype if is_a_witness else self.dtype, evidence):
+            return Judgement()
+
+        for number, (pairs, roundings) in enumerate(_ROUNDS_AT_A_REAL_SIZE if self.variant.terms else _ROUNDS):
+            if not self._measure_spread(comparisons, range(100 * number, 100 * number + pairs), roundings):
+                return Judgement()
+            if not any(each.wrong().any() for each in comparisons):
+                return Judgement(evidence.source)
+        return Judgement(evidence.source, self._worst(comparisons))
+
+    def _worst(self, comparisons: list[Comparison]) -> Difference:
+        found = []
+        for position, comparison in enumerate(comparisons):
+            if difference := comparison.difference(self._input_is_ordinary):
+                found.append(replace(difference, output=position))
+        worst = min(found, key=lambda each: (each.severity != "serious", each.negligible))
+        is_sorted = not (self.subject.quirks.is_unique or self.subject.backward)
+        return replace(worst, what="sorted magnitude") if is_sorted else worst
+
+    def _precision(self, evidence: Evidence, position: int) -> NumberRange:
+        """The least precise dtype that had a part in the two results."""
+        dtypes = (self.dtype, self.outputs[position].dtype, evidence.dtype, evidence.output_dtypes[position])
+        return max(map(range_of, dtypes), key=lambda each: each.eps)
+
+    def _comparison(self, evidence: Evidence, position: int) -> Comparison:
+        output = range_of(self.outputs[position].dtype)
+        precision = self._precision(evidence, position)
+        tolerance = Tolerance(precision, output, self.variant.is_elementwise, self.variant.terms)
+        is_as_precise = precision.eps == self._numbers.eps == output.eps
+        expected = self._comparable(evidence.values[position])
+        if output.is_integral and expected.dtype.kind != "i":
+            # A float that stands in for an integer says nothing where it is not a whole number.
+            expected = np.where(expected == np.round(expected), expected.real, self._observed[position])
+        return Comparison(
+            self._comparable(self._observed[position]),
+            expected,
+            tolerance,
+            is_exact=self.facts.moves_values and self.is_a_sample and is_as_precise and not self._numbers.bits == 64,
+            checks_non_finite=not self.is_a_sample,
+        )
+
+    def _overflows_on_the_way(self, narrow: Any, evidence: Evidence) -> bool:
+        """Integers wrap by design. A float that overflows on the way to a result that it can hold is at fault."""
+        is_excused = self.is_a_sample or range_of(narrow).is_integral or narrow != self.dtype
+        if not is_excused or range_of(narrow).bits == 64:
+            return False
+        if self._numbers.is_integral and evidence.source.kind == "catalogue":
+            return False  # NumPy wrapped too.
+        if self._numbers.is_integral and all(is_inexact(each.dtype) for each in self.outputs):
+            wide = torch.int64
+        else:
+            wide = evidence.dtype if narrow == self.dtype else self.dtype
+        with RangeWatch(narrow) as watch:
+            try:
+                self.subject.run(self._call, wide, via=self.dtype)
+            except Exception:
+                return False
+        return bool(watch.left_the_range)
+
+    def _disturbed(self, share: float, seed: int) -> list[Array] | None:
+        wide = torch.complex128 if self.dtype.is_complex else torch.float64
+        may_underflow = self.variant.terms > 0 or self.subject.backward
+        floor = self._numbers.smallest / 2 if may_underflow else 0.0
+        disturbance = Disturbance(share, seed, self.variant.is_elementwise, self.variant.keeps_ties, floor)
+        torch.default_generator.manual_seed(0)
+        try:
+            arguments = mapped(build(self._call, wide, via=self.dtype), disturbance.of_an_argument)
+            with BetweenKernels(disturbance):
+                return [self._comparable(as_array(each)) for each in self.subject.on(self._call, arguments)]
+        except Exception:
+            return None
+
+    @cached_property
+    def _undisturbed(self) -> list[Array] | None:
+        return self._disturbed(0.0, 0)
+
+    def _measure_spread(self, comparisons: list[Comparison], seeds: range, roundings: int) -> bool:
+        """False if one rounding makes the input invalid, so that it is as ill-conditioned as can be."""
+        middle = self._undisturbed
+        if middle is None or len(middle) != len(comparisons):
+            return self._numbers.is_integral
+        rounding = max(each.tolerance.precision.rounding for each in comparisons)
+        share = min(roundings * rounding or _NUDGE, 0.5)
+        for seed, sign in ((seed, sign) for seed in seeds for sign in (1, -1)):
+            run = self._disturbed(sign * share, seed)
+            if run is None and not self._numbers.is_integral:
+                return False
+            for comparison, centre, moved, output in zip(comparisons, middle, run or [], self.outputs):
+                if moved.shape == centre.shape == comparison.expected.shape and self._may_move(output, moved):
+                    comparison.spread = np.maximum(comparison.spread, _distance(moved, centre))
+        return True
+
+    def _may_move(self, output: Any, moved: Array) -> bool:
+        if is_inexact(output.dtype):
+            return True
+        if self._numbers.is_integral:
+            # An output that stays an integer when the input is a float is an index, and a tie leaves it open.
+            return moved.dtype.kind == "i" and output.dtype != torch.bool
+        # Comparing two tensors involves no rounding. Comparing with a Python number or a tolerance does.
+        return not self.variant.is_elementwise or self._call.seed.has_a_fraction or "close" in self.subject.info.name
+
+    def _wrong_shape(self, evidence: Evidence) -> Difference | None:
+        expected = [list(each.shape) for each in evidence.values]
+        observed = [list(each.shape) for each in self.outputs]
+        return None if observed == expected else Difference("shape", str(expected), str(observed))
+
+    def _shape_is_unstable(self, evidence: Evidence) -> bool:
+        """The length of an `arange`, say, hangs on how its step is rounded."""
+        return self._wrong_shape(evidence) is not None and self._call.seed.has_a_fraction
+
+    def _wrong_dtype(self, evidence: Evidence) -> Difference | None:
+        """Of the first output alone, since statistics beside a result are often kept wider."""
+        is_mixed = self._call.seed.asks_to_widen or any(each.in_float32 for each in self._call.operands)
+        if is_mixed or not self.outputs or not is_inexact(self.dtype) or not self.is_a_sample:
+            return None
+        output = self.outputs[0]
+        in_wide = evidence.output_dtypes[0]
+        if not is_inexact(in_wide):
+            wanted = in_wide
+        else:
+            wanted = complex_of(real_of(self.dtype)) if in_wide.is_complex else real_of(self.dtype)
+        # A Python number has no dtype, and an op may give one dtype whatever it is given.
+        if output.dtype in (wanted, in_wide) or not output.ndim:
+            return None
+        return Difference("dtype", name_of(wanted), name_of(output.dtype))
+
+    @cached_property
+    def _input_is_ordinary(self) -> Array | bool:
+        """For each element of an elementwise call, and otherwise for the call as a whole."""
+        rounded = rounded_values(self._call, self.dtype)
+        data = [rounded[position] for position in self._call.data_positions]
+        if self.variant.is_elementwise:
+            return reduce(np.logical_and, (is_ordinary(each, self._numbers) for each in data))
+        return are_ordinary(data, self._numbers)
+
+    def _unevenness(self) -> Difference | None:
+        if not self.variant.is_elementwise or self._call.operands[0].repeats is None:
+            return None
+        for position, (rows, output) in enumerate(zip(self._observed, self.outputs)):
+            if difference := unevenness(rows, range_of(output.dtype), self._input_is_ordinary):
+                return replace(difference, output=position)
+        return None
+
+
+def _distance(moved: Array, centre: Array) -> Array:
+    """Zero between equal infinities or two NaNs, and infinite between any other pair that is not finite."""
+    is_same = (moved == centre) | (np.isnan(moved) & np.isnan(centre))
+    distance = np.nan_to_num(np.abs(moved * 1.0 - centre), nan=np.inf, posinf=np.inf)
+    return np.where(is_same, 0.0, distance)

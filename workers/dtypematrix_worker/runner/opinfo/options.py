@@ -1,0 +1,95 @@
+"""Calls that the catalogue lacks: the plainest one, and those with an option that no sample sets."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import torch
+
+from .samples import Sample
+
+# These choose the cell, and are no options of the op.
+_PLACEMENT = ("dtype", "device")
+# These are about memory or autograd, make a promise about the input, or leave the order of the result undefined.
+_NOT_TRIED = {
+    *("requires_grad", "pin_memory", "non_blocking", "copy", "inplace", "sparse", "sparse_grad", "implicit"),
+    *("assume_unique", "is_coalesced", "unsafe", "hermitian", "sorted", "_stacklevel", "cudnn_enable"),
+}
+_CHOICES = {"reduction": ("sum", "none")}
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    name: str
+    # None if it is keyword-only.
+    position: int | None
+    default: Any
+
+
+def plainer_calls(sample: Sample) -> Iterator[Sample]:
+    """The sample without its options, with the fewest arguments first. Most are not valid."""
+    placement = {key: each for key, each in sample.kwargs.items() if key in _PLACEMENT}
+    if sample.data:
+        placement.pop("dtype", None)
+    for count in range(1, len(sample.args) + 1):
+        if count < len(sample.args) or len(placement) < len(sample.kwargs):
+            yield replace(sample, args=sample.args[:count], kwargs=placement)
+
+
+def _of_the_python_function(name: str) -> list[_Parameter]:
+    function = reduce(getattr, name.removeprefix("torch.").split("."), torch)
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        _Parameter(each.name, None if each.kind is each.KEYWORD_ONLY else position, each.default)
+        for position, each in enumerate(parameters)
+    ]
+
+
+def _of_the_kernels(name: str) -> list[_Parameter]:
+    kernel = name.removeprefix("nn.functional.").replace(".", "_")
+    return [
+        _Parameter(each.name, None if each.kwarg_only else position, each.default_value)
+        for schema in torch._C._jit_get_schemas_for_operator(f"aten::{kernel}")
+        for position, each in enumerate(schema.arguments)
+    ]
+
+
+def _parameters(name: str) -> list[_Parameter]:
+    # A function that is written in C has no signature, and a method is no attribute of torch.
+    with contextlib.suppress(AttributeError, TypeError, ValueError):
+        return _of_the_python_function(name)
+    return _of_the_kernels(name)
+
+
+def _other_values(parameter: _Parameter) -> Sequence[Any]:
+    default = parameter.default
+    if parameter.name in _CHOICES:
+        return _CHOICES[parameter.name]
+    if isinstance(default, bool):
+        return [not default]
+    if isinstance(default, int):
+        return [default + 1]
+    if isinstance(default, float):
+        return [2 * default or 0.25]
+    return []
+
+
+def unset_options(name: str, samples: Sequence[Sample]) -> list[tuple[str, Any]]:
+    """Each option that no sample sets, with a value other than its default. Switches come first."""
+    named = {key for each in samples for key in each.kwargs}
+    positional = max(len(each.args) for each in samples)
+    found = []
+    for parameter in _parameters(name):
+        is_set = parameter.name in named or (parameter.position is not None and parameter.position < positional)
+        if not is_set and parameter.name not in _NOT_TRIED:
+            found += [(parameter.name, value) for value in _other_values(parameter)]
+    return sorted(dict.fromkeys(found), key=lambda option: not isinstance(option[1], bool))
+
+
+def with_option(sample: Sample, name: str, value: Any) -> Sample:
+    return replace(sample, kwargs={**sample.kwargs, name: value}, is_ours=True)

@@ -1,0 +1,111 @@
+"""What the catalogue does not say about its entries: which inputs are valid, and which results are defined.
+
+Nothing here names a fault or a verdict. Entries go by their names without a variant.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Callable
+
+import torch
+
+from .tensors import range_of
+
+
+def _signs(values: Any) -> Any:
+    is_positive = values.real >= 0 if range_of(values.dtype).is_signed else values % 2 == 0
+    low = -1 if range_of(values.dtype).is_signed else 1
+    return torch.where(is_positive, 1, low).to(values.dtype)
+
+
+def _zeros_and_ones(values: Any) -> Any:
+    return (values.real > values.real.double().mean()).to(values.dtype)
+
+
+def _probabilities(values: Any) -> Any:
+    if not values.is_floating_point():
+        return _zeros_and_ones(values)
+    are_valid = ((values >= 0) & (values <= 1)).all()
+    return values if are_valid else values.sigmoid()
+
+
+def _degrees(values: Any) -> Any:
+    return values.real.double().abs().floor().to(values.dtype)
+
+
+def _as_they_are(values: Any) -> Any:
+    return values
+
+
+# Tensors that take the cell's dtype though only some values are valid, by their position among a call's tensors, and
+# how to make valid ones of what the catalogue gives. torch checks none of these.
+_LABELS: dict[str, dict[int, Callable[[Any], Any]]] = {
+    r"soft_margin_loss|hinge_embedding_loss": {1: _signs},
+    r"margin_ranking_loss|cosine_embedding_loss": {2: _signs},
+    r"multilabel_soft_margin_loss": {1: _zeros_and_ones},
+    r"binary_cross_entropy(_with_logits)?|cross_entropy": {1: _probabilities},
+    r"kl_div": {1: _as_they_are},
+    r"\w+_polynomial_\w+": {1: _degrees},
+}
+
+# Their inputs have a structure that repeating an axis would break, and some read out of bounds when it is broken.
+_FIXED_SIZE = (
+    r"as_strided\w*|resize_|resize_as_|_unsafe_\w+|ldl_solve|lu_solve|lu_unpack|max_unpool\dd|_?segment_reduce"
+    r"|ctc_loss|combinations|cartesian_prod|multilabel_margin_loss|searchsorted|bucketize|embedding_bag"
+    r"|scatter|put|index_put|index_copy|householder_product|ormqr|matrix_power|vander|matrix_exp|histogramdd"
+)
+# Repeating rows makes a matrix singular, and then nothing about these is well defined.
+_OF_A_MATRIX = (
+    r"cholesky\w*|(slog|log)?det|eig\w*|inv\w*|ldl_\w+|lstsq|lu\w*|matrix_rank|pinv\w*|qr|geqrf|solve\w*|svd\w*"
+    r"|pca_lowrank|tensorinv|tensorsolve|triangular_solve|cond|polar_decomposition"
+)
+# Their inputs must be sorted or must agree with each other, or their values set the size of the result.
+_FIXED_VALUES = (
+    r"searchsorted|bucketize|histogram\w*|histc|bincount|one_hot|ctc_loss|max_unpool\dd|ldl_solve|householder_product"
+    r"|ormqr|linspace|logspace|\w+_polynomial_\w+"
+)
+_UNINITIALISED = r"(new_)?empty\w*|resize_|resize_as_"
+# Their vectors are defined only up to sign and order.
+_NOT_UNIQUE = r"eig|eigh|eigvals|svd|qr|svd_lowrank|pca_lowrank"
+# Each value of their results meets another upstream gradient when the order changes.
+_UNORDERED = r"eig|eigvals"
+# Their gradients differ from the slope on purpose, or hold only for a symmetric or low-rank change of the input.
+_NOT_THE_SLOPE = r"embedding(_bag)?|half|bfloat16|float|chalf|cfloat|to|as_strided\w*|resize_|resize_as_"
+# The catalogue's reference defines these differently from torch's documentation.
+_OTHER_DEFINITION = r"NONE"
+
+
+@dataclass(frozen=True)
+class Quirks:
+    labels: dict[int, Callable[[Any], Any]]
+    may_grow: bool
+    may_change_values: bool
+    is_of_a_matrix: bool
+    is_uninitialised: bool
+    is_unique: bool
+    is_ordered: bool
+    gradient_is_the_slope: bool
+    trusts_its_reference: bool
+
+
+@cache
+def quirks_of(name: str) -> Quirks:
+    last_word = name.rpartition(".")[2]
+
+    def matches(pattern: str) -> bool:
+        return re.fullmatch(pattern, last_word) is not None
+
+    return Quirks(
+        labels=next((labels for pattern, labels in _LABELS.items() if matches(pattern)), {}),
+        may_grow=not matches(_FIXED_SIZE) and not matches(_OF_A_MATRIX),
+        may_change_values=not matches(_FIXED_VALUES),
+        is_of_a_matrix=matches(_OF_A_MATRIX),
+        is_uninitialised=matches(_UNINITIALISED),
+        is_unique=not matches(_NOT_UNIQUE),
+        is_ordered=not matches(_UNORDERED),
+        gradient_is_the_slope=not matches(_NOT_THE_SLOPE),
+        trusts_its_reference=not matches(_OTHER_DEFINITION),
+    )

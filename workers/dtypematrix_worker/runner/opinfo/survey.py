@@ -1,0 +1,89 @@
+"""What one run of a sample in a wide dtype shows: whether it is valid, whether it is random, and how much it does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..checks.ranges import Array
+from .evaluation import Subject
+from .samples import Sample
+from .tensors import as_array, is_inexact, wide_of
+
+# In which to try a sample, after the widest dtype of its own family.
+CONTROLS = (torch.float64, torch.float32, torch.complex128, torch.int64, torch.bool)
+
+
+@dataclass(frozen=True)
+class Facts:
+    # The first dtype in which it runs on the CPU. None if there is none.
+    runs_in: Any = None
+    # A sample that masks a whole row, say, gives NaN. It shows nothing about a dtype that has no NaN.
+    is_finite: bool = False
+    is_random: bool = False
+    # It may have reached no kernel.
+    is_shortcut: bool = False
+    # Each of its results is one of its inputs or zero, so no rounding is to be expected.
+    moves_values: bool = False
+
+
+def _has_a_zero_tolerance(sample: Sample) -> bool:
+    return any(key.endswith("tol") and isinstance(each, (int, float)) and not each for key, each in sample.kwargs.items())
+
+
+def _is_trivial(sample: Sample, output: Array) -> bool:
+    """Whether an op could give this result without computing anything."""
+    inputs = [each.values for each in sample.call.operands]
+    if output.size == 0:
+        return True
+    if output.size == 1:
+        return not sample.data or any(np.array_equal(each.ravel(), output.ravel()) for each in inputs[:1])
+    if (output == output.flat[0]).all():
+        return True
+    if output.dtype.kind in "fc" and ((output == 0) | (output == 1)).all():
+        return True
+    return any(np.array_equal(each.ravel(), output.ravel()) for each in inputs[:1])
+
+
+def _moves_values(sample: Sample, outputs: list[Array]) -> bool:
+    floats = [each.ravel() for each in outputs if each.dtype.kind in "fc"]
+    if not floats or not sample.data or sample.has_a_fraction:
+        return False
+    inputs = np.concatenate([each.values.ravel() for each in sample.call.operands])
+    results = np.concatenate(floats)
+    moved = results[results != 0]
+    # A whole number may be a coincidence, and so may an activation that leaves large values as they are.
+    return bool(moved.size and (moved != np.round(moved)).any() and np.isin(moved, inputs).all())
+
+
+def _facts_in(subject: Subject, sample: Sample, dtype: Any) -> Facts:
+    torch.default_generator.manual_seed(0)
+    state = torch.get_rng_state()
+    outputs = subject.forward.run(sample.call, dtype)
+    is_random = not torch.equal(state, torch.get_rng_state())
+    if subject.backward:
+        subject.run(sample.call, dtype)
+    if subject.quirks.is_uninitialised:
+        return Facts(dtype, is_finite=True)
+
+    arrays = [as_array(each) for each in outputs]
+    is_trivial = bool(arrays) and all(_is_trivial(sample, each) for each in arrays[:1])
+    return Facts(
+        dtype,
+        is_finite=all(np.isfinite(each).all() for each in arrays),
+        is_random=is_random,
+        is_shortcut=(is_trivial and not is_random) or _has_a_zero_tolerance(sample),
+        moves_values=is_inexact(sample.dtype) and not subject.backward and _moves_values(sample, arrays),
+    )
+
+
+def survey(subject: Subject, sample: Sample) -> Facts:
+    for dtype in dict.fromkeys([wide_of(sample.dtype), *CONTROLS]):
+        try:
+            return _facts_in(subject, sample, dtype)
+        except Exception:
+            continue
+    return Facts()

@@ -1,0 +1,207 @@
+"""Trying a case's calls on the device, and choosing the one that speaks for the case."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..checks import distributions
+from ..checks.calls import Call, Variant
+from ..checks.errors import is_about_a_value
+from ..protocol import Checked, EnterStage, NoSay, Raised, RaisedOn, Reply, Stage
+from ..session import fell_back
+from .arguments import build
+from .cases import Case, Purpose
+from .describing import describe
+from .evaluation import Subject
+from .family import Family
+from .judge import Judge, Judgement
+from .randomness import judge_draws
+from .survey import CONTROLS
+from .tensors import as_array, range_of
+
+
+@dataclass(frozen=True)
+class Tried:
+    """What became of one call."""
+
+    variant: Variant
+    raised: Raised | None = None
+    judgement: Judgement = Judgement()
+    fallback: str | None = None
+
+    @property
+    def ran(self) -> bool:
+        return self.raised is None
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.judgement.wrong is not None and not self.judgement.is_undecided
+
+    @property
+    def is_serious(self) -> bool:
+        wrong = self.judgement.wrong
+        return self.is_wrong and wrong is not None and wrong.severity == "serious"
+
+
+@dataclass
+class CellTrier:
+    subject: Subject
+    family: Family
+    dtype: Any
+    adapter: Any
+    enter: EnterStage
+    # The warnings of the job at hand.
+    caught: list[Any]
+    _stage: Stage = "setup"
+
+    @property
+    def _device(self) -> Any:
+        return None if self.adapter.device.type == "cpu" else self.adapter.device
+
+    def _enter(self, stage: Stage) -> None:
+        self._stage = stage
+        self.enter(stage)
+
+    def _outputs(self, subject: Subject, call: Call, dtype: Any, via: Any = None) -> list[Any]:
+        self._enter("setup")
+        arguments = build(call, dtype, self._device, via)
+        self.adapter.synchronise()
+        self._enter("call")
+        outputs = subject.on(call, arguments)
+        self.adapter.synchronise()
+        self._enter("read")
+        return outputs
+
+    def _seed(self) -> None:
+        if self._device is None:
+            torch.default_generator.manual_seed(0)
+        else:
+            torch.manual_seed(0)
+
+    def _judged(self, case: Case, variant: Variant) -> Tried:
+        call = variant.call
+        facts = self.family.facts(call.seed)
+        subject = replace(self.subject, is_elementwise=True) if variant.is_elementwise else self.subject
+        if facts.is_random or facts.runs_in is None:
+            self._seed()
+        self.caught.clear()
+        if case.purpose is Purpose.DISTRIBUTION:
+            draws = [self._outputs(subject, call, self.dtype)[0] for _ in range(distributions.CALLS)]
+            fallback = fell_back(self.caught)
+            return Tried(variant, None, judge_draws(subject, call, self.dtype, draws, case.quantiles), fallback)
+
+        outputs = self._outputs(subject, call, self.dtype)
+        fallback = fell_back(self.caught)
+        is_a_sample = case.purpose in (Purpose.FORM, Purpose.FORMS)
+        if subject.backward:
+            looks_outside = case.purpose is Purpose.FORM
+        elif is_a_sample:
+            looks_outside = call is call.seed.call
+        else:
+            # Only a dtype that has no wider one needs more than torch for a compound op's variations.
+            looks_outside = variant.is_elementwise or (range_of(self.dtype).bits == 64 and not variant.terms)
+        is_eager_cpu = self._device is None and not subject.compiles
+        judge = Judge(subject.eager, variant, facts, self.dtype, outputs, is_eager_cpu, is_a_sample, looks_outside)
+        return Tried(variant, None, judge.judgement(), fallback)
+
+    def attempt(self, case: Case, variant: Variant) -> Tried:
+        try:
+            with np.errstate(all="ignore"):
+                return self._judged(case, variant)
+        except Exception as error:
+            if not self.adapter.is_alive():
+                raise
+            return Tried(variant, Raised.of(error, self._stage))
+
+    def runs_in_another_dtype(self, call: Call) -> bool:
+        """With the same values, and to a finite result. If so, an error was about the dtype."""
+        for control in CONTROLS:
+            if control != self.dtype:
+                with contextlib.suppress(Exception):
+                    outputs = self._outputs(self.subject, call, control, via=self.dtype)
+                    has_nan = range_of(self.dtype).has_nan or self.subject.quirks.is_uninitialised
+                    return has_nan or all(np.isfinite(as_array(each)).all() for each in outputs)
+        return False
+
+    def _is_a_fair_refusal(self, tried: Tried) -> bool:
+        assert tried.raised is not None
+        if tried.raised.stage != "call" or is_about_a_value(tried.raised.error):
+            return False
+        return self.runs_in_another_dtype(tried.variant.call)
+
+    def _of_many_forms(self, case: Case) -> Tried | None:
+        """The first wrong call, or else the first that fares unlike the plainest, or else any that has a say."""
+        plainest, *others = case.variants
+        plainest_runs = self._runs(plainest.call)
+        alike: Tried | None = None
+        unlike: Tried | None = None
+        for variant in others:
+            tried = self.attempt(case, variant)
+            is_a_shortcut = self.family.is_shortcut(variant.call.seed) and not case.is_edge
+            if tried.is_wrong and (plainest_runs or not is_a_shortcut):
+                return tried
+            if tried.ran and is_a_shortcut:
+                continue
+            if tried.ran == plainest_runs:
+                if alike is None or tried.fallback or (tried.judgement.source and not alike.judgement.source):
+                    alike = tried if tried.ran or self._is_a_fair_refusal(tried) else alike
+            elif unlike is None and (tried.ran or self._is_a_fair_refusal(tried)):
+                unlike = tried
+        return unlike or alike
+
+    def _runs(self, call: Call) -> bool:
+        try:
+            self._outputs(self.subject, call, self.dtype)
+        except Exception:
+            return False
+        return True
+
+    def _of_a_variation(self, case: Case) -> Tried | None:
+        """The first serious fault, or else a minor one, a refusal that is news, or any call that was checked."""
+        found: list[Tried] = []
+        for variant in case.variants:
+            tried = self.attempt(case, variant)
+            if tried.is_serious:
+                return tried
+            found.append(tried)
+
+        def refusals() -> Iterator[Tried]:
+            for each in found if case.purpose is Purpose.VARIATION_THAT_SHOULD_RUN else []:
+                if not each.ran and self._runs(each.variant.call.seed.call) and self._is_a_fair_refusal(each):
+                    yield each
+
+        wrong = (each for each in found if each.is_wrong)
+        checked = (each for each in found if each.judgement.source and not each.judgement.is_undecided)
+        return next(wrong, None) or next(refusals(), None) or next(checked, None)
+
+    def deciding(self, case: Case) -> Tried | None:
+        """The call that speaks for the case. None if no call has a say."""
+        if case.purpose is Purpose.FORMS:
+            return self._of_many_forms(case)
+        if case.purpose in (Purpose.VARIATION, Purpose.VARIATION_THAT_SHOULD_RUN):
+            return self._of_a_variation(case)
+        return self.attempt(case, case.variants[0])
+
+    def reply(self, case: Case) -> Reply:
+        tried = self.deciding(case)
+        if tried is None:
+            return NoSay(None)
+        call = tried.variant.call
+        if tried.raised is not None:
+            if case.purpose in (Purpose.FORM, Purpose.DISTRIBUTION):
+                return tried.raised
+            raised = tried.raised
+            return RaisedOn(raised.error, raised.types, raised.stage, describe(call, self.dtype))
+
+        judgement = tried.judgement
+        if judgement.is_undecided and case.purpose is Purpose.FORMS:
+            judgement = Judgement()
+        wrong = judgement.wrong
+        described = describe(call, self.dtype, wrong if tried.variant.is_elementwise else None) if wrong else ""
+        return Checked(tried.fallback, judgement.source, wrong, judgement.is_undecided, described)
