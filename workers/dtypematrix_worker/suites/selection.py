@@ -176,7 +176,9 @@ def catalogue_tasks(
         )
         for mode in selection.modes
         for name in names
-        if name in entries and not selection.has_record(name, framework) and entries[name].has(mode)
+        if name in entries
+        and not selection.has_record(name, framework)
+        and entries[name].has(mode, is_asked_for=bool(selection.ops))
     ]
 
 

@@ -20,7 +20,7 @@ class Disturbance:
 
     share: float
     seed: int
-    # Each element is disturbed by its own size alone, and by the whole share.
+    # Each element is disturbed by its own size alone.
     is_elementwise: bool = False
     # A tensor is scaled as a whole, so that equal values stay equal.
     keeps_ties: bool = False
@@ -37,7 +37,7 @@ class Disturbance:
             shape = ()
         parts = 2 * torch.rand((2, *shape), generator=self._generator, dtype=torch.float64) - 1
         if self.is_elementwise or self.keeps_ties:
-            parts = parts.sign()
+            parts = (parts + parts.sign()) / 2  # One element alone must not happen to stay where it is.
         return torch.complex(*parts) if dtype.is_complex else parts[0]
 
     def _scaled(self, tensor: Any) -> Any:

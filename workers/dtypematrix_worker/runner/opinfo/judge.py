@@ -175,7 +175,7 @@ class Judge:
             self._comparable(self._observed[position]),
             expected,
             tolerance,
-            is_exact=self.facts.moves_values and self.is_a_sample and is_as_precise and not self._numbers.bits == 64,
+            is_exact=self.facts.moves_values and self.is_a_sample and is_as_precise and self._numbers.bits != 64,
             checks_non_finite=not self.is_a_sample,
         )
 

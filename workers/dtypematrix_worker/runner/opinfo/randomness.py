@@ -78,7 +78,9 @@ def _difference(found: distributions.Imbalance) -> Difference:
     )
 
 
-def _wrong_draws(observed: list[Array], expected: list[Array], dtype: Any, quantiles: Sequence[float]) -> Difference | None:
+def _wrong_draws(
+    observed: list[Array], expected: list[Array], dtype: Any, quantiles: Sequence[float]
+) -> Difference | None:
     numbers = range_of(dtype)
     not_finite = sum(int((~np.isfinite(each)).sum()) for each in observed)
     # A draw near the maximum may overflow by right.

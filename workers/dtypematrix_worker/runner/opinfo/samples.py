@@ -75,8 +75,12 @@ class Sample:
     @cached_property
     def parts(self) -> tuple[str, ...]:
         """The form of each argument. It holds no size or value, and so outlasts changes to the catalogue."""
-        positional = [_form(each, self.dtype) for each in self.args]
-        named = [f"{key}={_form(each, self.dtype)}" for key, each in sorted(self.kwargs.items())]
+
+        def form(value: Any) -> str:
+            return "wider" if self.asks_to_widen and value is torch.float64 else _form(value, self.dtype)
+
+        positional = [form(each) for each in self.args]
+        named = [f"{key}={form(each)}" for key, each in sorted(self.kwargs.items())]
         return (*positional, *named)
 
     @property
@@ -106,7 +110,7 @@ class Sample:
         sizes = [each.numel() for each in self.data]
         is_small = bool(sizes) and (max(sizes) == 1 or min(sizes) == 0)
         dtypes = {*self.named_dtypes, *(each.dtype for each in self.tensors if is_inexact(each.dtype))}
-        is_mixed = bool(dtypes - {self.dtype, real_of(self.dtype)})
+        is_mixed = bool(dtypes - {self.dtype, real_of(self.dtype)}) or self.asks_to_widen
         is_finite = all(np.isfinite(each.values).all() for each in self.call.operands)
         return is_small or is_mixed or not is_finite
 

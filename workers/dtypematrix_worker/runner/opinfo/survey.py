@@ -31,7 +31,9 @@ class Facts:
 
 
 def _has_a_zero_tolerance(sample: Sample) -> bool:
-    return any(key.endswith("tol") and isinstance(each, (int, float)) and not each for key, each in sample.kwargs.items())
+    return any(
+        key.endswith("tol") and isinstance(each, (int, float)) and not each for key, each in sample.kwargs.items()
+    )
 
 
 def _is_trivial(sample: Sample, output: Array) -> bool:

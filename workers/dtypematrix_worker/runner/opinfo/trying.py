@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Tried:
 
     variant: Variant
     raised: Raised | None = None
-    judgement: Judgement = Judgement()
+    judgement: Judgement = field(default_factory=Judgement)
     fallback: str | None = None
 
     @property
