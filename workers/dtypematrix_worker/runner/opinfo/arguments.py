@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from ..checks.calls import Call, Form, Layout, Operand
+from ..checks.ranges import Array
 from .samples import Sample
-from .tensors import convert, mapped, through_storage
+from .tensors import as_array, convert, mapped, through_storage
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -33,7 +34,9 @@ def arranged(tensor: Any, repeats: tuple[int, ...] | None, layout: Layout) -> An
         return tensor
     bits = tensor.view(CARRIERS.get(tensor.element_size(), tensor.dtype))
     if repeats is not None:
-        bits = bits.repeat(repeats)
+        # NumPy is several times quicker at this than torch.
+        tiled = np.tile(bits.cpu().numpy(), repeats)
+        bits = torch.from_numpy(tiled).clone().to(tensor.device)
     return _LAY_OUT[layout](bits).view(tensor.dtype)
 
 
@@ -59,6 +62,11 @@ def unarranged(call: Call, position: int, dtype: Any, device: Any = None, via: A
     if via is None:
         return convert(tensor, rounded_to, device)
     return convert(convert(tensor, rounded_to), sample.counterpart(original.dtype, dtype), device)
+
+
+def rounded_values(call: Call, dtype: Any) -> list[Array]:
+    """Each operand as the dtype holds it, before it is repeated."""
+    return [as_array(unarranged(call, position, dtype)) for position in range(len(call.operands))]
 
 
 def with_tensors(call: Call, tensors: list[Any], dtype: Any, device: Any = None) -> Arguments:

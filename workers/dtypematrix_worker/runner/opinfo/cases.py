@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from ..checks import distributions
 from ..checks.calls import Variant
@@ -19,7 +21,9 @@ from .tensors import range_of
 
 # Each takes seconds to compile.
 _MOST_COMPILED = 3
+_MOST_GROWN = 8
 _DRAWS_FOR_THE_BODY = 2**11
+_FAR_BELOW_ZERO = -100
 # A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
 _KINDS_THAT_SHOULD_RUN = ("real sizes", "real sizes, channels last", "other layouts", "other ranks")
 # Neither leaves a matrix that can be factorised.
@@ -47,6 +51,12 @@ class Case:
     quantiles: Sequence[float] = ()
 
 
+def _not_far_below_zero(variant: Variant) -> Variant:
+    call = variant.call
+    kept = call.with_values(call.data_positions, lambda values: np.where(values.real < _FAR_BELOW_ZERO, 1, values))
+    return replace(variant, call=kept)
+
+
 class FamilyCases:
     """The cases are the same for each dtype of a family, apart from the values in variations."""
 
@@ -65,7 +75,7 @@ class FamilyCases:
     def _groups(self) -> dict[str, Case]:
         family = self.family
         plainest = next(iter(family.named.values())).call
-        others = [*(each.call for each in family.unnamed), *family.plan.modest_calls]
+        others = [*(each.call for each in family.unnamed), *family.plan.modest_calls[:_MOST_GROWN]]
         unusual = [each.call for each in family.unusual]
         groups = {}
         if others:
@@ -97,5 +107,7 @@ class FamilyCases:
         if name not in KINDS:
             return self.of_samples[name]
         variants = self.family.plan.variants(name, range_of(dtype))
+        if self.subject.quirks.is_slow_far_below_zero:
+            variants = [_not_far_below_zero(each) for each in variants]
         purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION
         return Case(purpose, [each for each in variants if self.subject.has(each.call.form)], is_edge=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -14,7 +14,7 @@ from ..protocol import Source
 from .arguments import unarranged
 from .evaluation import Subject
 from .outside import by_finite_differences, by_the_catalogues_reference
-from .tensors import as_array, is_inexact, name_of, wide_of
+from .tensors import as_array, is_inexact, name_of, whole_storage, wide_of
 
 # For a dtype that has no wider one: others whose kernels are compiled apart from its own.
 _WITNESSES = {
@@ -22,6 +22,7 @@ _WITNESSES = {
     torch.complex128: (torch.complex64, torch.complex32),
     torch.int64: (torch.int32, torch.int16, torch.float64),
 }
+_MOST_BYTES_KEPT = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,24 @@ class Evidence:
     dtype: Any
     output_dtypes: list[Any]
 
-    @property
-    def is_torchs_own(self) -> bool:
-        return self.source.kind == "torch"
+
+class Memory:
+    """Evidence is shared by a call's layouts and forms, and by the dtypes that hold its values alike."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Evidence | None] = {}
+        self._bytes = 0
+
+    def recall(self, key: Hashable | None, find: Callable[[], Evidence | None]) -> Evidence | None:
+        if key is None:
+            return find()
+        if key not in self._kept:
+            if self._bytes > _MOST_BYTES_KEPT:
+                self._kept.clear()
+                self._bytes = 0
+            evidence = self._kept[key] = find()
+            self._bytes += sum(each.nbytes for each in evidence.values) if evidence else 0
+        return self._kept[key]
 
 
 def _of_torch(subject: Subject, call: Call, dtype: Any, via: Any) -> Evidence | None:
@@ -47,17 +63,34 @@ def _of_torch(subject: Subject, call: Call, dtype: Any, via: Any) -> Evidence | 
     return Evidence(Source("torch", name_of(dtype)), values, dtype, [each.dtype for each in outputs])
 
 
-def in_a_wide_dtype(subject: Subject, call: Call, dtype: Any, gives_floats: bool) -> Evidence | None:
+def _identity(call: Call, dtype: Any) -> Hashable | None:
+    """Equal for plain calls that have the same values once they are rounded to their dtypes."""
+    if not call.seed.is_dense:
+        return None
+    operands = [
+        (as_array(whole_storage(unarranged(call, position, dtype))).tobytes(), each.shape, each.repeats, each.same_as)
+        for position, each in enumerate(call.operands)
+    ]
+    return call.seed, call.numbers, *operands
+
+
+def in_a_wide_dtype(subject: Subject, call: Call, dtype: Any, gives_floats: bool, memory: Memory) -> Evidence | None:
     """The op on the CPU, on the values as `dtype` holds them."""
     if is_inexact(dtype):
         narrower = torch.complex64 if dtype.is_complex else torch.float32
-        candidates = [wide_of(dtype), narrower]
+        candidates = (wide_of(dtype), narrower)
     elif gives_floats:
-        candidates = [torch.float64, torch.int64]
+        candidates = (torch.float64, torch.int64)
     else:
-        candidates = [torch.int64, torch.int32, torch.float64]
-    found = (_of_torch(subject, call, each, dtype) for each in dict.fromkeys([*candidates, dtype]))
-    return next(filter(None, found), None)
+        candidates = (torch.int64, torch.float64)
+
+    def find() -> Evidence | None:
+        return next(filter(None, (_of_torch(subject, call, each, dtype) for each in candidates)), None)
+
+    identity = None if subject.is_elementwise else _identity(call, dtype)
+    key = None if identity is None else (identity, subject.backward, candidates)
+    # An op that has no wider kernel can still be compared with its own plain form.
+    return memory.recall(key, find) or _of_torch(subject, call, dtype, dtype)
 
 
 def from_outside(subject: Subject, call: Call, dtype: Any, wide: Evidence) -> Evidence | None:
@@ -74,8 +107,3 @@ def witnesses(subject: Subject, call: Call, dtype: Any) -> Iterator[Evidence]:
     for other in _WITNESSES.get(dtype, ()):
         if evidence := _of_torch(subject, call, other, None):
             yield evidence
-
-
-def rounded_values(call: Call, dtype: Any) -> list[Array]:
-    """Each operand before it is repeated. Dtypes that agree on these share their wide evidence."""
-    return [as_array(unarranged(call, position, dtype)) for position in range(len(call.operands))]

@@ -10,6 +10,7 @@ from ..checks.calls import Call
 from ..checks.ranges import Array
 from ..checks.variations.plan import Plan
 from .evaluation import Subject
+from .evidence import Memory
 from .options import plainer_calls, unset_options, with_option
 from .samples import Sample
 from .survey import Facts, survey
@@ -43,6 +44,7 @@ def _with_new_features(samples: list[Sample]) -> Iterator[Sample]:
 class Family:
     def __init__(self, subject: Subject, samples: list[Sample]) -> None:
         self.subject = subject.eager
+        self.memory = Memory()
         self._samples = samples
         self._facts: dict[Sample, Facts] = {}
 

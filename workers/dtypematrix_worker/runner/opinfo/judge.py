@@ -18,11 +18,11 @@ from ..checks.ranges import Array, NumberRange
 from ..checks.severity import are_ordinary, is_ordinary
 from ..checks.tolerance import Tolerance, holds
 from ..protocol import Difference, Source
-from .arguments import build, plain
+from .arguments import build, plain, rounded_values
 from .comparison import Comparison, unevenness
 from .disturbance import BetweenKernels, Disturbance, RangeWatch
 from .evaluation import Subject
-from .evidence import Evidence, from_outside, in_a_wide_dtype, rounded_values, witnesses
+from .evidence import Evidence, Memory, from_outside, in_a_wide_dtype, witnesses
 from .survey import Facts
 from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of, real_of
 
@@ -50,6 +50,7 @@ class Judge:
     facts: Facts
     dtype: Any
     outputs: list[Any]
+    memory: Memory
     # Whether the outputs came from the CPU's eager kernels, as the evidence does.
     is_eager_cpu: bool = True
     # Whether the call has the catalogue's own values. It then need not cope with an overflow on the way.
@@ -78,8 +79,8 @@ class Judge:
         if self.subject.backward and not quirks.is_ordered:
             return Judgement()
         gives_floats = any(is_inexact(each.dtype) for each in self.outputs)
-        wide = in_a_wide_dtype(self.subject, self._call, self.dtype, gives_floats)
-        if wide is None or not self._is_a_fair_call(wide):
+        wide = in_a_wide_dtype(self.subject, self._call, self.dtype, gives_floats, self.memory)
+        if wide is None or (self.variant.call.form is Form.IN_PLACE and self._wrong_shape(wide)):
             return Judgement()
         if quirks.is_uninitialised:
             return Judgement(Source("shape"), self._wrong_shape(wide) or self._wrong_dtype(wide))
@@ -116,15 +117,15 @@ class Judge:
                 return against[0]
         return replace(against[0], is_undecided=True) if against else Judgement()
 
-    def _is_a_fair_call(self, wide: Evidence) -> bool:
-        """Whether we may expect anything of a call that we made up."""
-        if self.variant.call.form is Form.IN_PLACE and self._wrong_shape(wide):
-            return False
+    def _gives_what_it_can_hold(self) -> bool:
+        """Otherwise values that we made up for a compound op show nothing."""
         if self.is_a_sample or self.variant.is_elementwise or self._numbers.is_integral:
             return True
+        wide = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
+        assert wide is not None
         results = [(values, each.dtype) for values, each in zip(wide.values, self.outputs)]
         if self.subject.backward:
-            forward = in_a_wide_dtype(self.subject.forward, self._call, self.dtype, gives_floats=True)
+            forward = in_a_wide_dtype(self.subject.forward, self._call, self.dtype, True, self.memory)
             results += [(values, self.dtype) for values in forward.values] if forward else []
         has_a_nan = any(np.isnan(each.values).any() for each in self._call.operands)
         for values, dtype in results:
@@ -135,10 +136,14 @@ class Judge:
     def _against(self, evidence: Evidence, is_a_witness: bool = False) -> Judgement:
         if not is_a_witness and (wrong := self._wrong_shape(evidence) or self._wrong_dtype(evidence)):
             return Judgement() if self._shape_is_unstable(evidence) else Judgement(evidence.source, wrong)
+        if all(map(np.array_equal, self._observed, evidence.values)):
+            return Judgement(evidence.source)
         comparisons = [self._comparison(evidence, position) for position in range(len(self.outputs))]
         if not any(each.wrong().any() for each in comparisons):
             return Judgement(evidence.source)
-        if self._overflows_on_the_way(evidence.dtype if is_a_witness else self.dtype, evidence):
+        if not self._gives_what_it_can_hold() or self._overflows_on_the_way(
+            evidence.dtype if is_a_witness else self.dtype, evidence
+        ):
             return Judgement()
 
         for number, (pairs, roundings) in enumerate(_ROUNDS_AT_A_REAL_SIZE if self.variant.terms else _ROUNDS):

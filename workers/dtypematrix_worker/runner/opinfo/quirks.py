@@ -65,8 +65,10 @@ _OF_A_MATRIX = (
 # Their inputs must be sorted or must agree with each other, or their values set the size of the result.
 _FIXED_VALUES = (
     r"searchsorted|bucketize|histogram\w*|histc|bincount|one_hot|ctc_loss|max_unpool\dd|ldl_solve|householder_product"
-    r"|ormqr|linspace|logspace|\w+_polynomial_\w+"
+    r"|ormqr|linspace|logspace"
 )
+# They take one step for each unit that an input is below zero, in torch and in SciPy, and so would never end.
+_SLOW_FAR_BELOW_ZERO = r"zeta|polygamma"
 _UNINITIALISED = r"(new_)?empty\w*|resize_|resize_as_"
 # Their vectors are defined only up to sign and order.
 _NOT_UNIQUE = r"eig|eigh|eigvals|svd|qr|svd_lowrank|pca_lowrank"
@@ -83,6 +85,7 @@ class Quirks:
     labels: dict[int, Callable[[Any], Any]]
     may_grow: bool
     may_change_values: bool
+    is_slow_far_below_zero: bool
     is_of_a_matrix: bool
     is_uninitialised: bool
     is_unique: bool
@@ -102,6 +105,7 @@ def quirks_of(name: str) -> Quirks:
         labels=next((labels for pattern, labels in _LABELS.items() if matches(pattern)), {}),
         may_grow=not matches(_FIXED_SIZE) and not matches(_OF_A_MATRIX),
         may_change_values=not matches(_FIXED_VALUES),
+        is_slow_far_below_zero=matches(_SLOW_FAR_BELOW_ZERO),
         is_of_a_matrix=matches(_OF_A_MATRIX),
         is_uninitialised=matches(_UNINITIALISED),
         is_unique=not matches(_NOT_UNIQUE),

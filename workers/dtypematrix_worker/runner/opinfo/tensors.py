@@ -103,14 +103,18 @@ def _midpoints(name: str) -> tuple[Any, Any]:
     return (values[1:] + values[:-1]) / 2, codes.to(torch.uint8)
 
 
+def whole_storage(tensor: Any) -> Any:
+    """Every element in memory, with those that the tensor's strides pass over."""
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return tensor if tensor.is_contiguous() and tensor.numel() == size else tensor.as_strided((size,), (1,), 0)
+
+
 def through_storage(tensor: Any, change: Callable[[Any], Any]) -> Any:
     """A changed copy with the same strides and offset, which some samples exist to test."""
-    size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    if tensor.is_contiguous() and tensor.numel() == size:
+    stored = whole_storage(tensor)
+    if stored is tensor:
         return change(tensor)
-    return change(tensor.as_strided((size,), (1,), 0)).as_strided(
-        tensor.shape, tensor.stride(), tensor.storage_offset()
-    )
+    return change(stored).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
 def convert(tensor: Any, dtype: Any, device: Any = None) -> Any:

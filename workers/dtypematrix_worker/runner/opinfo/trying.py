@@ -25,6 +25,9 @@ from .randomness import judge_draws
 from .survey import CONTROLS
 from .tensors import as_array, range_of
 
+# Every form is run. Where there are hundreds, they differ only in their numbers, and some stand for the rest.
+_MOST_FORMS_JUDGED = 40
+
 
 @dataclass(frozen=True)
 class Tried:
@@ -107,7 +110,17 @@ class CellTrier:
             # Only a dtype that has no wider one needs more than torch for a compound op's variations.
             looks_outside = variant.is_elementwise or (range_of(self.dtype).bits == 64 and not variant.terms)
         is_eager_cpu = self._device is None and not subject.compiles
-        judge = Judge(subject.eager, variant, facts, self.dtype, outputs, is_eager_cpu, is_a_sample, looks_outside)
+        judge = Judge(
+            subject.eager,
+            variant,
+            facts,
+            self.dtype,
+            outputs,
+            self.family.memory,
+            is_eager_cpu,
+            is_a_sample,
+            looks_outside,
+        )
         return Tried(variant, None, judge.judgement(), fallback)
 
     def attempt(self, case: Case, variant: Variant) -> Tried:
@@ -141,7 +154,11 @@ class CellTrier:
         plainest_runs = self._runs(plainest.call)
         alike: Tried | None = None
         unlike: Tried | None = None
-        for variant in others:
+        stride = len(others) // _MOST_FORMS_JUDGED + 1
+        for position, variant in enumerate(others):
+            is_judged = position % stride == 0 or not plainest_runs
+            if not is_judged and self._runs(variant.call):
+                continue
             tried = self.attempt(case, variant)
             is_a_shortcut = self.family.is_shortcut(variant.call.seed) and not case.is_edge
             if tried.is_wrong and (plainest_runs or not is_a_shortcut):
