@@ -271,6 +271,8 @@ class EntryJob(CatalogueJob):
     # Without a case, the job is about the cell's samples, or else about its variations.
     case: str | None = None
     of_variations: bool = False
+    # Make only the catalogue's own calls.
+    is_cautious: bool = False
     # One of the case's calls, by position, to find which of them crashes. Past the last, an empty `CaseList` answers.
     only: int | None = None
 

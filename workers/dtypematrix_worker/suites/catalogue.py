@@ -47,6 +47,7 @@ class Entry:
     # As the catalogue spells it.
     name: str
     differentiable: bool
+    is_cautious: bool = False
 
     def has(self, mode: Mode, *, is_asked_for: bool = False) -> bool:
         rules = MODE_RULES[mode]
@@ -56,7 +57,9 @@ class Entry:
 
     def job(self, want: EntryWant, cell: Cell, case: str | None = None) -> EntryJob:
         rules = MODE_RULES[cell.mode]
-        return EntryJob(want, self.name, cell.dtype, rules.checks_gradients, rules.compiles, case)
+        return EntryJob(
+            want, self.name, cell.dtype, rules.checks_gradients, rules.compiles, case, is_cautious=self.is_cautious
+        )
 
     def attempt(self, cell: Cell, case: str, edge: bool) -> Attempt:
         return Attempt(self.job("replies", cell, case), _assess, lambda: [self.job("control", cell, case)], edge)
@@ -150,6 +153,10 @@ def probe_entry(entry: Entry, trier: CaseTrier, cell: Cell) -> Result:
     if absent := absent_dtype(trier.runner, cell):
         return absent
     samples = _tried(entry, trier, cell, of_variations=False)
+    if not isinstance(samples, CaseList):
+        # A call that we made up may have been invalid in a way that torch does not check.
+        entry = replace(entry, is_cautious=True)
+        samples = _tried(entry, trier, cell, of_variations=False)
     if not isinstance(samples, CaseList):
         cause = tidy(samples.error) if isinstance(samples, Raised) else "it crashed or hung"
         return cell.result("unknown", f"the catalogue's samples could not be made: {cause}")

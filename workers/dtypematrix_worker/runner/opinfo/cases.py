@@ -49,6 +49,8 @@ class Case:
     is_edge: bool = False
     # For a distribution.
     quantiles: Sequence[float] = ()
+    # If one of these is wrong too, the fault is another case's.
+    baseline: Sequence[Variant] = ()
 
 
 def _not_far_below_zero(variant: Variant) -> Variant:
@@ -100,6 +102,9 @@ class FamilyCases:
         # Nothing but a view or a copy runs in a dtype of 4 bits.
         if self.subject.compiles or range_of(dtype).bits == 4:
             return []
+        # A loss that takes labels means nothing for complex numbers, even where it runs.
+        if dtype.is_complex and self.subject.quirks.labels:
+            return []
         is_of_a_matrix = self.subject.quirks.is_of_a_matrix
         return [each for each in KINDS if not (is_of_a_matrix and each in _NOT_FOR_MATRICES)]
 
@@ -110,4 +115,6 @@ class FamilyCases:
         if self.subject.quirks.is_slow_far_below_zero:
             variants = [_not_far_below_zero(each) for each in variants]
         purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION
-        return Case(purpose, [each for each in variants if self.subject.has(each.call.form)], is_edge=True)
+        baseline = self.family.plan.variants("large values", range_of(dtype)) if name == "other ranks" else []
+        possible = [each for each in variants if self.subject.has(each.call.form)]
+        return Case(purpose, possible, is_edge=True, baseline=baseline)

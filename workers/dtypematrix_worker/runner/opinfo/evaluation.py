@@ -43,6 +43,8 @@ class Subject:
     info: Any
     backward: bool = False
     compiles: bool = False
+    # Only the catalogue's own calls are made, because looking for others has cost a process.
+    is_cautious: bool = False
     # Every element of the result gets the same upstream gradient, so that equal inputs should get equal gradients.
     is_elementwise: bool = False
 
@@ -62,7 +64,7 @@ class Subject:
         """Entries cannot be compared, so `==` will not do."""
         if other is None or other.info is not self.info:
             return False
-        return (self.backward, self.compiles) == (other.backward, other.compiles)
+        return (self.backward, self.compiles, self.is_cautious) == (other.backward, other.compiles, other.is_cautious)
 
     def has(self, form: Form) -> bool:
         if form is Form.IN_PLACE:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from ..checks.calls import Call
 from ..checks.ranges import Array
+from ..checks.variations import sizes
 from ..checks.variations.plan import Plan
 from .evaluation import Subject
 from .evidence import Memory
@@ -94,8 +95,9 @@ class Family:
 
     def _plainest(self) -> Sample:
         simplest = min(self._telling, key=lambda each: len(each.parts))
-        if self.subject.info.variant_test_name:
-            return simplest  # Its options are what makes it that variant.
+        # A variant's options are what makes it that variant.
+        if self.subject.info.variant_test_name or self.subject.is_cautious:
+            return simplest
         plainer = (each for each in plainer_calls(simplest) if each.data or not simplest.data)
         return next(filter(self._is_telling, plainer), simplest)
 
@@ -108,7 +110,7 @@ class Family:
     def named(self) -> dict[str, Sample]:
         """The samples that are cases of their own, by name. The plainest call is first."""
         forms = list(islice(_with_new_features([self._plainest(), *self._telling]), _MOST_FORMS))
-        options = islice(self._with_unset_options(forms), _MOST_OPTIONS)
+        options = islice(self._with_unset_options(forms), 0 if self.subject.is_cautious else _MOST_OPTIONS)
         named: dict[str, Sample] = {}
         for sample in (*forms, *options):
             named.setdefault(sample.name, sample)
@@ -136,6 +138,7 @@ class Family:
         quirks = self.subject.quirks
         seeds = [each for each in self.named.values() if each.is_dense and self._is_valid(each)]
         calls = [each.call for each in seeds if not self.facts(each).is_random]
-        if quirks.is_uninitialised:
+        if quirks.is_uninitialised or quirks.depends_on_layout or self.subject.is_cautious:
             calls = []
-        return Plan(calls, self.reference, quirks.may_grow, quirks.may_change_values)
+        longest_axis = sizes.MEDIUM if quirks.is_slow else sizes.LONG
+        return Plan(calls, self.reference, quirks.may_grow, quirks.may_change_values, longest_axis=longest_axis)

@@ -28,8 +28,9 @@ from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of
 
 # How many pairs of disturbed runs, and how many roundings each is out by. The last round is for jumps, such as the
 # edge of a histogram's bin, which the first may have missed.
-_ROUNDS = [(1, 1), (3, 1), (16, 2)]
+_ROUNDS = [(1, 1), (3, 1), (8, 2)]
 _ROUNDS_AT_A_REAL_SIZE = [(1, 1), (1, 2)]
+_ROUNDS_FOR_ELEMENTS = [(1, 1), (1, 1), (2, 2)]
 # For integers, a nudge far too small to matter shows which indices hang on a tie.
 _NUDGE = 2.0**-30
 
@@ -60,7 +61,15 @@ class Judge:
 
     @cached_property
     def _call(self) -> Call:
-        return plain(self.variant.call, keeps_aliases=self.subject.backward)
+        """The call for the evidence."""
+        call = plain(self.variant.call, keeps_aliases=self.subject.backward)
+        if self._repeats_each_input:
+            return call.changed(range(len(call.operands)), lambda each: replace(each, repeats=(1, 2)))
+        return call
+
+    @property
+    def _repeats_each_input(self) -> bool:
+        return self.variant.is_elementwise and self.variant.call.operands[0].repeats is not None
 
     @cached_property
     def _numbers(self) -> NumberRange:
@@ -72,7 +81,9 @@ class Judge:
 
     @cached_property
     def _observed(self) -> list[Array]:
-        return [as_array(each) for each in self.outputs]
+        """Of a row that repeats one input, the first result and the last. `_unevenness` sees to the rest."""
+        arrays = [as_array(each) for each in self.outputs]
+        return [each[:, [0, -1]] for each in arrays] if self._repeats_each_input else arrays
 
     def judgement(self) -> Judgement:
         quirks = self.subject.quirks
@@ -146,12 +157,17 @@ class Judge:
         ):
             return Judgement()
 
-        for number, (pairs, roundings) in enumerate(_ROUNDS_AT_A_REAL_SIZE if self.variant.terms else _ROUNDS):
+        for number, (pairs, roundings) in enumerate(self._rounds()):
             if not self._measure_spread(comparisons, range(100 * number, 100 * number + pairs), roundings):
                 return Judgement()
             if not any(each.wrong().any() for each in comparisons):
                 return Judgement(evidence.source)
         return Judgement(evidence.source, self._worst(comparisons))
+
+    def _rounds(self) -> list[tuple[int, int]]:
+        if self.variant.is_elementwise:
+            return _ROUNDS_FOR_ELEMENTS
+        return _ROUNDS_AT_A_REAL_SIZE if self.variant.terms else _ROUNDS
 
     def _worst(self, comparisons: list[Comparison]) -> Difference:
         found = []
@@ -159,6 +175,9 @@ class Judge:
             if difference := comparison.difference(self._input_is_ordinary):
                 found.append(replace(difference, output=position))
         worst = min(found, key=lambda each: (each.severity != "serious", each.negligible))
+        if self._repeats_each_input:
+            row, is_last = worst.index
+            return replace(worst, index=[row, -is_last], count=None)
         is_sorted = not (self.subject.quirks.is_unique or self.subject.backward)
         return replace(worst, what="sorted magnitude") if is_sorted else worst
 
@@ -246,7 +265,7 @@ class Judge:
 
     def _wrong_shape(self, evidence: Evidence) -> Difference | None:
         expected = [list(each.shape) for each in evidence.values]
-        observed = [list(each.shape) for each in self.outputs]
+        observed = [list(each.shape) for each in self._observed]
         return None if observed == expected else Difference("shape", str(expected), str(observed))
 
     def _shape_is_unstable(self, evidence: Evidence) -> bool:
@@ -255,8 +274,7 @@ class Judge:
 
     def _wrong_dtype(self, evidence: Evidence) -> Difference | None:
         """Of the first output alone, since statistics beside a result are often kept wider."""
-        is_mixed = self._call.seed.asks_to_widen or any(each.in_float32 for each in self._call.operands)
-        if is_mixed or not self.outputs or not is_inexact(self.dtype) or not self.is_a_sample:
+        if self._call.seed.is_mixed or not self.outputs or not is_inexact(self.dtype) or not self.is_a_sample:
             return None
         output = self.outputs[0]
         in_wide = evidence.output_dtypes[0]
@@ -279,10 +297,8 @@ class Judge:
         return are_ordinary(data, self._numbers)
 
     def _unevenness(self) -> Difference | None:
-        if not self.variant.is_elementwise or self._call.operands[0].repeats is None:
-            return None
-        for position, (rows, output) in enumerate(zip(self._observed, self.outputs)):
-            if difference := unevenness(rows, range_of(output.dtype), self._input_is_ordinary):
+        for position, output in enumerate(self.outputs if self._repeats_each_input else []):
+            if difference := unevenness(as_array(output), range_of(output.dtype), self._input_is_ordinary):
                 return replace(difference, output=position)
         return None
 

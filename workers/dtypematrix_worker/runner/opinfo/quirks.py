@@ -47,7 +47,7 @@ _LABELS: dict[str, dict[int, Callable[[Any], Any]]] = {
     r"margin_ranking_loss|cosine_embedding_loss": {2: _signs},
     r"multilabel_soft_margin_loss": {1: _zeros_and_ones},
     r"binary_cross_entropy(_with_logits)?|cross_entropy": {1: _probabilities},
-    r"kl_div": {1: _as_they_are},
+    r"kl_div|fractional_max_pool\dd": {1: _as_they_are},
     r"\w+_polynomial_\w+": {1: _degrees},
 }
 
@@ -56,7 +56,12 @@ _FIXED_SIZE = (
     r"as_strided\w*|resize_|resize_as_|_unsafe_\w+|ldl_solve|lu_solve|lu_unpack|max_unpool\dd|_?segment_reduce"
     r"|ctc_loss|combinations|cartesian_prod|multilabel_margin_loss|searchsorted|bucketize|embedding_bag"
     r"|scatter|put|index_put|index_copy|householder_product|ormqr|matrix_power|vander|matrix_exp|histogramdd"
+    r"|_?native_batch_norm\w*|_batch_norm_with_update|max_pool2d_with_indices_backward"
 )
+# They loop over a batch, or do much work for each element.
+_SLOW = r"addbmm|conv_transpose\dd|fractional_max_pool\dd|interpolate|upsample_\w+|[ih]*[rh]?fft[2n]?"
+# They read memory, and not the tensor that is laid over it.
+_DEPENDS_ON_LAYOUT = r"as_strided\w*|resize_|resize_as_"
 # Repeating rows makes a matrix singular, and then nothing about these is well defined.
 _OF_A_MATRIX = (
     r"cholesky\w*|(slog|log)?det|eig\w*|inv\w*|ldl_\w+|lstsq|lu\w*|matrix_rank|pinv\w*|qr|geqrf|solve\w*|svd\w*"
@@ -65,7 +70,7 @@ _OF_A_MATRIX = (
 # Their inputs must be sorted or must agree with each other, or their values set the size of the result.
 _FIXED_VALUES = (
     r"searchsorted|bucketize|histogram\w*|histc|bincount|one_hot|ctc_loss|max_unpool\dd|ldl_solve|householder_product"
-    r"|ormqr|linspace|logspace"
+    r"|ormqr|lu_solve|linspace|logspace"
 )
 # They take one step for each unit that an input is below zero, in torch and in SciPy, and so would never end.
 _SLOW_FAR_BELOW_ZERO = r"zeta|polygamma"
@@ -84,6 +89,8 @@ _OTHER_DEFINITION = r"NONE"
 class Quirks:
     labels: dict[int, Callable[[Any], Any]]
     may_grow: bool
+    is_slow: bool
+    depends_on_layout: bool
     may_change_values: bool
     is_slow_far_below_zero: bool
     is_of_a_matrix: bool
@@ -104,6 +111,8 @@ def quirks_of(name: str) -> Quirks:
     return Quirks(
         labels=next((labels for pattern, labels in _LABELS.items() if matches(pattern)), {}),
         may_grow=not matches(_FIXED_SIZE) and not matches(_OF_A_MATRIX),
+        is_slow=matches(_SLOW),
+        depends_on_layout=matches(_DEPENDS_ON_LAYOUT),
         may_change_values=not matches(_FIXED_VALUES),
         is_slow_far_below_zero=matches(_SLOW_FAR_BELOW_ZERO),
         is_of_a_matrix=matches(_OF_A_MATRIX),

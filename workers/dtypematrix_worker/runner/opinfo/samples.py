@@ -105,14 +105,17 @@ class Sample:
         return any(isinstance(each, complex) or (type(each) is float and not each.is_integer()) for each in self.others)
 
     @cached_property
+    def is_mixed(self) -> bool:
+        dtypes = {*self.named_dtypes, *(each.dtype for each in self.tensors if is_inexact(each.dtype))}
+        return bool(dtypes - {self.dtype, real_of(self.dtype)}) or self.asks_to_widen
+
+    @cached_property
     def is_unusual(self) -> bool:
         """It is empty, holds a single value, is not finite or mixes dtypes, so it says little about the kernel."""
         sizes = [each.numel() for each in self.data]
         is_small = bool(sizes) and (max(sizes) == 1 or min(sizes) == 0)
-        dtypes = {*self.named_dtypes, *(each.dtype for each in self.tensors if is_inexact(each.dtype))}
-        is_mixed = bool(dtypes - {self.dtype, real_of(self.dtype)}) or self.asks_to_widen
         is_finite = all(np.isfinite(each.values).all() for each in self.call.operands)
-        return is_small or is_mixed or not is_finite
+        return is_small or self.is_mixed or not is_finite
 
 
 def _form_of_a_tensor(tensor: Any, dtype: Any) -> str:

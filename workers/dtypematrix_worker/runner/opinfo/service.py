@@ -33,7 +33,7 @@ class Catalogue:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always" if self._adapter.device.type != "cpu" else "ignore")
             dtype = getattr(torch, job.dtype)
-            subject = Subject(self.entries[job.entry], job.backward, job.compiles)
+            subject = Subject(self.entries[job.entry], job.backward, job.compiles, job.is_cautious)
             cases = self._cases_for(subject, dtype)
             if cases is None:
                 return CaseList([])

@@ -15,7 +15,7 @@ from ..checks.calls import Call, Variant
 from ..checks.errors import is_about_a_value
 from ..protocol import Checked, EnterStage, NoSay, Raised, RaisedOn, Reply, Stage
 from ..session import fell_back
-from .arguments import build
+from .arguments import build, plain
 from .cases import Case, Purpose
 from .describing import describe
 from .evaluation import Subject
@@ -179,11 +179,20 @@ class CellTrier:
             return False
         return True
 
+    def _is_another_cases_fault(self, case: Case, variant: Variant) -> bool:
+        baseline = list(case.baseline)
+        in_plain_form = plain(variant.call, keeps_aliases=True)
+        if in_plain_form is not variant.call and not variant.is_elementwise:
+            baseline.append(replace(variant, call=in_plain_form))
+        return any(self.attempt(case, each).is_wrong for each in baseline)
+
     def _of_a_variation(self, case: Case) -> Tried | None:
         """The first serious fault, or else a minor one, a refusal that is news, or any call that was checked."""
         found: list[Tried] = []
         for variant in case.variants:
             tried = self.attempt(case, variant)
+            if tried.is_wrong and self._is_another_cases_fault(case, variant):
+                return None
             if tried.is_serious:
                 return tried
             found.append(tried)

@@ -62,6 +62,8 @@ class Plan:
     may_change_values: bool = True
     # Whether elementwise edge values are wanted. A record lists its own, since it knows the op's domain.
     finds_elementwise: bool = True
+    # Less for an op that takes far longer than the sizes of its tensors suggest.
+    longest_axis: int = sizes.LONG
 
     @cached_property
     def _elementwise(self) -> list[Call]:
@@ -129,7 +131,7 @@ class Plan:
         batches = [each for each in self._growths if all(each is not other for other in combining)]
         long = [*_of_each_rank_first(combining)[:_MOST_LONG_CALLS], *islice(self._windows(batches), 1)]
         medium = [*batches[:1], *islice(self._larger_outputs(), 1)]
-        variants = [variant for each in long for variant in self._grown(each, sizes.LONG)]
+        variants = [variant for each in long for variant in self._grown(each, self.longest_axis)]
         return variants + [variant for each in medium for variant in self._grown(each, sizes.MEDIUM)]
 
     @cached_property
@@ -216,7 +218,9 @@ class Plan:
         twice = (each for seed in [*self._elementwise, *self.seeds] for each in forms.with_one_tensor_twice(seed))
         for call in islice(twice, 2):
             yield Variant(call)
-            yield Variant(replace(call, form=Form.IN_PLACE))
+            # Any other op may read an element after it has overwritten it, and none promises not to.
+            if any(call.seed is each.seed for each in self._elementwise):
+                yield Variant(replace(call, form=Form.IN_PLACE))
             if numbers.has_nan:
                 yield Variant(call.with_values(call.data_positions, magnitudes.with_a_nan))
 
