@@ -96,6 +96,11 @@ def _in_words(source: Source) -> str:
     }[source.kind]
 
 
+_BETTER_THAN_ANOTHER_DTYPE = (
+    references.NAMED_BY_CATALOGUE,
+    references.FINITE_DIFFERENCES,
+    references.NUMPY_DISTRIBUTION,
+)
 _NO_SAY = Finding("unknown", "none of its calls could be judged", dropped=True)
 
 
@@ -122,10 +127,10 @@ def _assess(reply: Ran) -> Finding:
 
 
 def _reference(outcomes: Sequence[Outcome]) -> str:
-    """What checked the first ordinary case that was wrong, or else the first whose values were checked."""
-    checked = [each for each in outcomes if each.finding.reference and not each.edge]
-    checked.sort(key=lambda each: (not each.finding.is_a_fault, each.name != "distribution"))
-    return (checked[0].finding.reference if checked else None) or references.ONLY_RAN
+    """What found an ordinary case wrong, or else the best evidence that any ordinary case had."""
+    checked = [each.finding for each in outcomes if each.finding.reference and not each.edge]
+    checked.sort(key=lambda each: (not each.is_a_fault, each.reference not in _BETTER_THAN_ANOTHER_DTYPE))
+    return (checked[0].reference if checked else None) or references.ONLY_RAN
 
 
 def list_cases(entry: Entry, trier: CaseTrier, cell: Cell, *, of_variations: bool) -> Reply:

@@ -11,8 +11,8 @@ from .loading import catalogue_module
 
 # Names that differ from another op's only in case take those of their kernels.
 _RENAMED = {"T": "numpy_t", "H": "matrix_h"}
-# Ops that the catalogue lacks, and the entries whose samples suit them.
-_CALLED_LIKE = {"rand": "randn"}
+# Ops that the catalogue lacks, and the entries whose samples suit them. Its `rand_like` calls `randn_like`.
+_CALLED_LIKE = {"rand": "randn", "rand_like": "randn_like"}
 
 
 def _name(info: Any) -> str:
@@ -37,6 +37,6 @@ def load_entries() -> dict[str, Any]:
     module.wrapper_set_seed = _without_seeding
     entries = {_name(info): info for info in module.op_db}
     for name, model in _CALLED_LIKE.items():
-        if name not in entries and model in entries:
+        if model in entries:
             entries[name] = _called_like(name, entries[model])
     return entries

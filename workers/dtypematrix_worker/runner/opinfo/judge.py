@@ -6,6 +6,7 @@ disturbing the wide computation, before we call anything wrong.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -26,11 +27,13 @@ from .evidence import Evidence, Memory, from_outside, in_a_wide_dtype, witnesses
 from .survey import Facts
 from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of, real_of
 
-# How many pairs of disturbed runs, and how many roundings each is out by. The last round is for jumps, such as the
-# edge of a histogram's bin, which the first may have missed.
+# How many pairs of disturbed runs, and how many roundings each is out by.
 _ROUNDS = [(1, 1), (3, 1), (8, 2)]
 _ROUNDS_AT_A_REAL_SIZE = [(1, 1), (1, 2)]
 _ROUNDS_FOR_ELEMENTS = [(1, 1), (1, 1), (2, 2)]
+# A few wrong elements among many may lie at a jump, such as the edge of a histogram's bin. A wider search finds that.
+_ROUND_FOR_JUMPS = (16, 8)
+_FEW = 0.05
 # For integers, a nudge far too small to matter shows which indices hang on a tie.
 _NUDGE = 2.0**-30
 
@@ -157,17 +160,22 @@ class Judge:
         ):
             return Judgement()
 
-        for number, (pairs, roundings) in enumerate(self._rounds()):
+        for number, (pairs, roundings) in enumerate(self._rounds(comparisons)):
             if not self._measure_spread(comparisons, range(100 * number, 100 * number + pairs), roundings):
                 return Judgement()
             if not any(each.wrong().any() for each in comparisons):
                 return Judgement(evidence.source)
         return Judgement(evidence.source, self._worst(comparisons))
 
-    def _rounds(self) -> list[tuple[int, int]]:
+    def _rounds(self, comparisons: list[Comparison]) -> Iterator[tuple[int, int]]:
         if self.variant.is_elementwise:
-            return _ROUNDS_FOR_ELEMENTS
-        return _ROUNDS_AT_A_REAL_SIZE if self.variant.terms else _ROUNDS
+            yield from _ROUNDS_FOR_ELEMENTS
+        elif self.variant.terms:
+            yield from _ROUNDS_AT_A_REAL_SIZE
+        else:
+            yield from _ROUNDS
+            if all(each.wrong().sum() <= _FEW * each.observed.size for each in comparisons):
+                yield _ROUND_FOR_JUMPS
 
     def _worst(self, comparisons: list[Comparison]) -> Difference:
         found = []
@@ -190,7 +198,7 @@ class Judge:
         output = range_of(self.outputs[position].dtype)
         precision = self._precision(evidence, position)
         tolerance = Tolerance(precision, output, self.variant.is_elementwise, self.variant.terms)
-        is_as_precise = precision.eps == self._numbers.eps == output.eps
+        is_as_precise = precision.eps == self._numbers.eps == output.eps and evidence.source.kind == "torch"
         expected = self._comparable(evidence.values[position])
         if output.is_integral and expected.dtype.kind != "i":
             # A float that stands in for an integer says nothing where it is not a whole number.
@@ -199,7 +207,7 @@ class Judge:
             self._comparable(self._observed[position]),
             expected,
             tolerance,
-            is_exact=self.facts.moves_values and self.is_a_sample and is_as_precise and self._numbers.bits != 64,
+            is_exact=self.facts.moves_values and self._call is self._call.seed.call and is_as_precise,
             checks_non_finite=not self.is_a_sample,
         )
 

@@ -38,7 +38,7 @@ def plainer_calls(sample: Sample) -> Iterator[Sample]:
         placement.pop("dtype", None)
     for count in range(1, len(sample.args) + 1):
         if count < len(sample.args) or len(placement) < len(sample.kwargs):
-            yield replace(sample, args=sample.args[:count], kwargs=placement)
+            yield replace(sample, args=sample.args[:count], kwargs=placement, is_ours=True)
 
 
 def _of_the_python_function(name: str) -> list[_Parameter]:
@@ -92,4 +92,4 @@ def unset_options(name: str, samples: Sequence[Sample]) -> list[tuple[str, Any]]
 
 
 def with_option(sample: Sample, name: str, value: Any) -> Sample:
-    return replace(sample, kwargs={**sample.kwargs, name: value}, is_ours=True)
+    return replace(sample, kwargs={**sample.kwargs, name: value}, is_ours=True, has_our_option=True)

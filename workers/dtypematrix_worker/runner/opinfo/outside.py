@@ -66,7 +66,9 @@ def _has_true_slopes(subject: Subject, call: Call) -> bool:
     # The catalogue wraps an op whose gradient holds only for, say, a symmetric change of its input.
     wrapper = getattr(subject.info.gradcheck_wrapper, "__name__", "")
     is_wrapped = wrapper != "<lambda>" or subject.info.gradcheck_wrapper.__code__.co_names != ()
-    return subject.quirks.gradient_is_the_slope and call.seed.is_dense and not call.seed.is_ours and not is_wrapped
+    return (
+        subject.quirks.gradient_is_the_slope and call.seed.is_dense and not call.seed.has_our_option and not is_wrapped
+    )
 
 
 def by_finite_differences(subject: Subject, call: Call, dtype: Any) -> list[Array] | None:

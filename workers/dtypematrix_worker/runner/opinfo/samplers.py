@@ -67,7 +67,6 @@ SAMPLERS: dict[tuple[str, str], Sampler] = {
     ("nn.functional.dropout", ""): _dropout,
     ("normal", ""): _normal,
     ("normal", "in_place"): _normal_in_place,
-    ("normal", "number_mean"): _normal,
     ("rand", ""): _standard_uniform,
     ("rand_like", ""): _standard_uniform,
     ("randint", ""): _integers,

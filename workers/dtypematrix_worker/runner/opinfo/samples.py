@@ -33,8 +33,9 @@ class Sample:
     labels: frozenset[int] = frozenset()
     # It names float64 whatever its own dtype, as a request to compute in a wider one.
     asks_to_widen: bool = False
-    # We set one of its options, so what the catalogue says about its own samples may not hold.
+    # We took its options away, or set one. What the catalogue says about its own samples may then not hold.
     is_ours: bool = False
+    has_our_option: bool = False
 
     @cached_property
     def tensors(self) -> list[Any]:
@@ -176,7 +177,8 @@ def _as_a_sample(raw: Any, info: Any, dtype: Any) -> Sample:
         return make_labels(value.detach()).requires_grad_(value.requires_grad)
 
     args = tidied((raw.input, *raw.args))
-    kwargs = {key: tidied(each) for key, each in raw.kwargs.items()}
+    # With a function as an option, it would test the catalogue's own code.
+    kwargs = {key: tidied(each) for key, each in raw.kwargs.items() if not callable(each)}
     return Sample(args, kwargs, dtype, raw.output_process_fn_grad, frozenset(makers))
 
 
@@ -196,7 +198,7 @@ def _mark_requests_to_widen(samples: list[Sample], info: Any, backward: bool) ->
 
 def _is_usable(sample: Sample, backward: bool) -> bool:
     if any(callable(each) for each in sample.others):
-        return False  # It would test a function of the catalogue's own.
+        return False
     if backward:
         return any(each.requires_grad for each in sample.tensors)
     # Some generators ignore the dtype.

@@ -23,7 +23,7 @@ from .family import Family
 from .judge import Judge, Judgement
 from .randomness import judge_draws
 from .survey import CONTROLS
-from .tensors import as_array, range_of
+from .tensors import range_of
 
 # Every form is run. Where there are hundreds, they differ only in their numbers, and some stand for the rest.
 _MOST_FORMS_JUDGED = 40
@@ -133,13 +133,15 @@ class CellTrier:
             return Tried(variant, Raised.of(error, self._stage))
 
     def runs_in_another_dtype(self, call: Call) -> bool:
-        """With the same values, and to a finite result. If so, an error was about the dtype."""
+        """With the same values. If so, an error was about the dtype."""
+        facts = self.family.facts(call.seed)
+        if facts.runs_in is not None and not facts.is_finite and not range_of(self.dtype).has_nan:
+            return False  # Its result may be a NaN, which this dtype has no way to give.
         for control in CONTROLS:
             if control != self.dtype:
                 with contextlib.suppress(Exception):
-                    outputs = self._outputs(self.subject, call, control, via=self.dtype)
-                    has_nan = range_of(self.dtype).has_nan or self.subject.quirks.is_uninitialised
-                    return has_nan or all(np.isfinite(as_array(each)).all() for each in outputs)
+                    self._outputs(self.subject, call, control, via=self.dtype)
+                    return True
         return False
 
     def _is_a_fair_refusal(self, tried: Tried) -> bool:
