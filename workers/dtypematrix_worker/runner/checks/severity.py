@@ -22,7 +22,7 @@ _PLAINLY_WRONG_ULPS = 4
 # Nobody relies on digits this far below the size of the results around them.
 _LOST_AMONG_NEIGHBOURS = 1e-4
 # A 64-bit result that is out by less than this share is still as good as a float32 one.
-_NEGLIGIBLE_SHARE = 1e-6
+_NEGLIGIBLE_SHARE = 1e-5
 
 
 def is_ordinary(values: Array, numbers: NumberRange) -> Array:

@@ -59,7 +59,10 @@ _FIXED_SIZE = (
     r"|_?native_batch_norm\w*|_batch_norm_with_update|max_pool2d_with_indices_backward"
 )
 # They loop over a batch, or do much work for each element.
-_SLOW = r"addbmm|multi_head_attention_forward|linear_cross_entropy|unique\w*|conv_transpose\dd|fractional_max_pool\dd|interpolate|upsample_\w+|[ih]*[rh]?fft[2n]?"
+_SLOW = (
+    r"addbmm|multi_head_attention_forward|linear_cross_entropy|unique\w*|conv_transpose\dd|fractional_max_pool\dd"
+    r"|interpolate|upsample_\w+|i?[rh]?fft[2n]?"
+)
 # They read memory, and not the tensor that is laid over it.
 _DEPENDS_ON_LAYOUT = r"as_strided\w*|resize_|resize_as_"
 # Repeating rows makes a matrix singular, and then nothing about these is well defined.

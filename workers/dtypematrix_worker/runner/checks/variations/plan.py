@@ -102,7 +102,8 @@ class Plan:
             yield Variant(growth.direction.grown(call, length), terms=length)
 
     def _windows(self, sliding: Iterable[_Growth]) -> Iterator[_Growth]:
-        for growth in sliding:
+        # Where a second tensor sets the window, as in a convolution, a large number is a padding or a stride.
+        for growth in (each for each in sliding if len(each.call.data_positions) == 1):
             window = sizes.as_a_window(growth.call, growth.direction, self.reference)
             if window is not None:
                 yield replace(growth, direction=window)
