@@ -7,6 +7,7 @@ from functools import lru_cache
 from dtypematrix.errors import BadName
 from dtypematrix.names.ops import core_op
 from dtypematrix.refusals import NO_KERNEL_OR_OP, NO_SUCH_DTYPE, any_of, missing_kernel
+from dtypematrix_worker.runner.checks.errors import is_about_a_value
 from dtypematrix_worker.runner.protocol import (
     Raised,
 )
@@ -24,8 +25,6 @@ _HOST_FAULT = any_of(
     r"InvalidCxxCompiler|No working C\+\+ compiler|working triton installation|Failed to find C compiler",
 )
 _HOST_FAULT_TYPES = {"MemoryError", "OutOfMemoryError", "ImportError", "SystemExit"}
-# About a value that we passed. A control in a float dtype would accept it, and so make it look like a refusal.
-_BAD_VALUE = any_of(r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers")
 
 _PATH = re.compile(r"(?<![\w)\]/])(?:[A-Za-z]:\\|~?/|\.\.?/)(?:[\w.+@~\-]+[/\\])+[\w.+@\-]*|(?:[\w.\-]+/)+[\w\-]+\.\w+")
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
@@ -53,7 +52,7 @@ def cause_of(reply: Raised) -> Cause:
     message = reply.error
     if _HOST_FAULT_TYPES & set(reply.types) or is_host_fault(message):
         return Cause.HOST
-    if _BAD_VALUE.search(message):
+    if is_about_a_value(message):
         return Cause.INPUT
     # While we build inputs or read outputs, a missing kernel is not the op's.
     refusal = NO_KERNEL_OR_OP if reply.stage == "call" else NO_SUCH_DTYPE

@@ -21,13 +21,15 @@ from .tensors import range_of
 
 # Each takes seconds to compile.
 _MOST_COMPILED = 3
-_MOST_GROWN = 8
+_MOST_GROWN = 6
 _DRAWS_FOR_THE_BODY = 2**11
 _FAR_BELOW_ZERO = -100
 # A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
 _KINDS_THAT_SHOULD_RUN = ("real sizes", "real sizes, channels last", "other layouts", "other ranks")
 # Neither leaves a matrix that can be factorised.
 _NOT_FOR_MATRICES = ("constant rows", "one NaN", "large mean", "one tensor twice")
+# Only a wider dtype or an outside reference could judge these.
+_NEED_A_WIDER_DTYPE = ("large values", "large mean", "constant rows", "one NaN")
 
 
 class Purpose(Enum):
@@ -105,8 +107,12 @@ class FamilyCases:
         # A loss that takes labels means nothing for complex numbers, even where it runs.
         if dtype.is_complex and self.subject.quirks.labels:
             return []
-        is_of_a_matrix = self.subject.quirks.is_of_a_matrix
-        return [each for each in KINDS if not (is_of_a_matrix and each in _NOT_FOR_MATRICES)]
+        left_out: tuple[str, ...] = ()
+        if self.subject.quirks.is_of_a_matrix:
+            left_out += _NOT_FOR_MATRICES
+        if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
+            left_out += _NEED_A_WIDER_DTYPE
+        return [each for each in KINDS if each not in left_out]
 
     def case(self, name: str, dtype: Any) -> Case:
         if name not in KINDS:

@@ -35,7 +35,7 @@ class Disturbance:
         """From -1 to 1."""
         if self.keeps_ties:
             shape = ()
-        parts = 2 * torch.rand((2, *shape), generator=self._generator, dtype=torch.float64) - 1
+        parts = torch.empty((2 if dtype.is_complex else 1, *shape)).uniform_(-1, 1, generator=self._generator).double()
         if self.is_elementwise or self.keeps_ties:
             parts = (parts + parts.sign()) / 2  # One element alone must not happen to stay where it is.
         return torch.complex(*parts) if dtype.is_complex else parts[0]

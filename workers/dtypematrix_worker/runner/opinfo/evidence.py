@@ -10,11 +10,12 @@ import torch
 
 from ..checks.calls import Call
 from ..checks.ranges import Array
+from ..checks.tolerance import holds
 from ..protocol import Source
 from .arguments import unarranged
 from .evaluation import Subject
 from .outside import by_finite_differences, by_the_catalogues_reference
-from .tensors import as_array, is_inexact, name_of, whole_storage, wide_of
+from .tensors import as_array, is_inexact, name_of, range_of, wide_of
 
 # For a dtype that has no wider one: others whose kernels are compiled apart from its own.
 _WITNESSES = {
@@ -63,12 +64,21 @@ def _of_torch(subject: Subject, call: Call, dtype: Any, via: Any) -> Evidence | 
     return Evidence(Source("torch", name_of(dtype)), values, dtype, [each.dtype for each in outputs])
 
 
-def _identity(call: Call, dtype: Any) -> Hashable | None:
-    """Equal for plain calls that have the same values once they are rounded to their dtypes."""
-    if not call.seed.is_dense:
-        return None
+def _values_as_held(call: Call, position: int, dtype: Any) -> Hashable:
+    operand = call.operands[position]
+    values = operand.values
+    numbers = range_of(dtype)
+    if operand.repeats is not None and not numbers.is_integral:
+        # Rounding takes time, which only a large call repays.
+        return as_array(unarranged(call, position, dtype)).tobytes()
+    fits = numbers.kind == "int" and numbers.bits >= 8 and values.dtype.kind == "i" and holds(numbers, values).all()
+    return values.tobytes(), operand.in_float32, None if fits else dtype
+
+
+def _identity(call: Call, dtype: Any) -> Hashable:
+    """Equal only for plain calls that have the same values once they are rounded to their dtypes."""
     operands = [
-        (as_array(whole_storage(unarranged(call, position, dtype))).tobytes(), each.shape, each.repeats, each.same_as)
+        (_values_as_held(call, position, dtype), each.values.shape, each.repeats, each.same_as)
         for position, each in enumerate(call.operands)
     ]
     return call.seed, call.numbers, *operands
@@ -87,8 +97,7 @@ def in_a_wide_dtype(subject: Subject, call: Call, dtype: Any, gives_floats: bool
     def find() -> Evidence | None:
         return next(filter(None, (_of_torch(subject, call, each, dtype) for each in candidates)), None)
 
-    identity = None if subject.is_elementwise else _identity(call, dtype)
-    key = None if identity is None else (identity, subject.backward, candidates)
+    key = None if subject.is_elementwise else (_identity(call, dtype), subject.backward, candidates)
     # An op that has no wider kernel can still be compared with its own plain form.
     return memory.recall(key, find) or _of_torch(subject, call, dtype, dtype)
 

@@ -29,7 +29,7 @@ from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of
 
 # How many pairs of disturbed runs, and how many roundings each is out by.
 _ROUNDS = [(1, 1), (3, 1), (8, 2)]
-_ROUNDS_AT_A_REAL_SIZE = [(1, 1), (1, 2)]
+_ROUNDS_AT_A_REAL_SIZE = [(1, 2)]
 _ROUNDS_FOR_ELEMENTS = [(1, 1), (1, 1), (2, 2)]
 # A few wrong elements among many may lie at a jump, such as the edge of a histogram's bin. A wider search finds that.
 _ROUND_FOR_JUMPS = (16, 8)
@@ -172,6 +172,8 @@ class Judge:
             yield from _ROUNDS_FOR_ELEMENTS
         elif self.variant.terms:
             yield from _ROUNDS_AT_A_REAL_SIZE
+        elif not all(np.isfinite(each).all() for each in self._observed) and not self.is_a_sample:
+            yield _ROUNDS[0]  # No wider search would explain a NaN or an infinity.
         else:
             yield from _ROUNDS
             if all(each.wrong().sum() <= _FEW * each.observed.size for each in comparisons):
@@ -244,7 +246,11 @@ class Judge:
 
     @cached_property
     def _undisturbed(self) -> list[Array] | None:
-        return self._disturbed(0.0, 0)
+        wide = torch.complex128 if self.dtype.is_complex else torch.float64
+        evidence = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
+        if evidence is None or evidence.dtype != wide:
+            return None
+        return [self._comparable(each) for each in evidence.values]
 
     def _measure_spread(self, comparisons: list[Comparison], seeds: range, roundings: int) -> bool:
         """False if one rounding makes the input invalid, so that it is as ill-conditioned as can be."""

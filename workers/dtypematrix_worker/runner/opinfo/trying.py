@@ -26,7 +26,7 @@ from .survey import CONTROLS
 from .tensors import range_of
 
 # Every form is run. Where there are hundreds, they differ only in their numbers, and some stand for the rest.
-_MOST_FORMS_JUDGED = 40
+_MOST_FORMS_JUDGED = 24
 
 
 @dataclass(frozen=True)
