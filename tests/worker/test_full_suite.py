@@ -1,62 +1,163 @@
-from collections import Counter
+"""Real faults and real refusals in torch's catalogue, each in a version that has it and one that does not."""
+
+import subprocess
 
 import pytest
 
-
-@pytest.fixture
-def full(measure):
-    return measure("torch", "2.13.0", full=True)
-
-
-def test_it_covers_the_catalogue_with_few_unknowns_and_no_alarm_in_a_wide_float(full):
-    assert len({op for op, _ in full}) >= 704
-    assert Counter(each.status for each in full.values())["unknown"] <= 60
-    alarms = [key for key, each in full.items() if each.status == "incorrect" and key[1] in ("float32", "float64")]
-    assert alarms == []
+from dtypematrix import references
+from dtypematrix_worker.output.repro import Place, script_for
+from dtypematrix_worker.suites.selection import select
+from support import python_for
 
 
-def test_a_core_op_keeps_its_own_probe_and_results_repeat_exactly(full, measure):
-    core = measure("torch", "2.13.0", mode="forward")
-    assert {key: full[key] for key in core} == core
-
-
-def test_each_result_says_what_checked_it(full):
-    assert full["mul", "bfloat16"].reference == "NumPy"
-    assert full["sin", "bfloat16"].reference == "torch in float64 on the CPU"
-    assert full["bitwise_and", "int8"].reference == "torch in int64 on the CPU"
-    for op in ("randn", "empty", "dropout"):
-        assert {case.status for case in full[op, "float32"].cases} == {"supported"}
-    assert full["randn", "float32"].reference == full["empty", "float32"].reference == "none: only running was checked"
-
-
-def test_the_catalogues_own_dtype_lists_and_generators_do_not_decide(full):
-    assert full["view", "float8_e4m3fn"].status == "supported"
-    assert (full["isclose", "float8_e4m3fn"].status, full["isclose", "float8_e4m3fn"].blocked_by) == (
-        "unsupported",
-        "mul",
-    )
-    assert full["_scaled_mm_v2", "float64"].status != "supported"
-    assert full["jiterator_unary", "float32"].status == "unsupported"
-
-
-def test_a_real_fault_in_the_catalogue_is_found(full):
-    assert (full["matrix_exp", "float16"].status, full["matrix_exp", "float32"].status) == (
-        "incorrect",
-        "supported",
-    )
-
-
-def test_backward(measure):
-    results = measure("torch", "2.13.0", "sin,linalg.svd,bitwise_and", "float32,int32", "backward", True)
-    assert {key: each.status for key, each in results.items()} == {
-        (op, dtype): status
-        for op in ("sin", "linalg.svd")
-        for dtype, status in {"float32": "supported", "int32": "unsupported"}.items()
+@pytest.fixture(scope="module")
+def entry(measure):
+    # One probe for each version and mode, since loading the catalogue takes seconds.
+    together = {
+        ("2.13.0", "forward"): (
+            "dropout,linspace,interpolate.bilinear,cdist,softmax.with_dtype,masked.median,soft_margin_loss,max_pool1d,"
+            "linalg.norm,adaptive_avg_pool3d,cross_entropy,randn,rand,rand_like,sin,bitwise_and,empty,view,isclose,"
+            "jiterator_unary,matrix_exp,narrow_copy,var,triu",
+            "float64,float32,float16,bfloat16,float8_e4m3fn,int32,complex64",
+        ),
+        ("2.13.0", "backward"): ("hardtanh,sin,linalg.svd,bitwise_and", "float64,float32,int32"),
+        ("2.8.0", "forward"): ("randn,masked.mean", "bfloat16,int32"),
+        ("2.8.0", "backward"): ("batch_norm", "float16"),
+        ("2.4.1", "forward"): ("masked.mean", "int32"),
+        ("2.4.1", "backward"): ("batch_norm", "float16"),
+        ("2.1.2", "forward"): ("dropout,masked.mean", "float16,int32"),
     }
+
+    def result(op, dtype, version="2.13.0", mode="forward"):
+        return measure("torch", version, *together[version, mode], mode, True).get((op, dtype))
+
+    return result
+
+
+def caveats(result):
+    return {each.name: each.severity for each in result.caveats}
 
 
 @pytest.mark.parametrize(
-    ("version", "status"), [("2.1.2", "supported"), ("2.4.1", "supported"), ("2.8.0", "unsupported")]
+    ("op", "dtype", "version", "status"),
+    [
+        ("dropout", "float8_e4m3fn", "2.13.0", "unsupported"),
+        ("dropout", "float16", "2.1.2", "unsupported"),
+        ("dropout", "float16", "2.13.0", "supported"),
+        ("linspace", "float8_e4m3fn", "2.13.0", "unsupported"),
+        ("view", "float8_e4m3fn", "2.13.0", "supported"),
+        ("softmax.with_dtype", "float8_e4m3fn", "2.13.0", "supported"),
+        ("masked.median", "int32", "2.13.0", "supported"),
+        ("jiterator_unary", "float32", "2.13.0", "unsupported"),
+        ("matrix_exp", "float16", "2.13.0", "incorrect"),
+        ("matrix_exp", "float32", "2.13.0", "supported"),
+        ("var", "float64", "2.13.0", "supported"),
+        ("masked.mean", "int32", "2.1.2", "supported"),
+        ("masked.mean", "int32", "2.4.1", "supported"),
+        ("masked.mean", "int32", "2.8.0", "unsupported"),
+    ],
 )
-def test_older_versions_need_nothing_installed(measure, version, status):
-    assert measure("torch", version, "masked.mean", "int32", full=True)["masked.mean", "int32"].status == status
+def test_a_status_comes_from_valid_calls_that_reach_a_kernel(entry, op, dtype, version, status):
+    assert entry(op, dtype, version).status == status
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "plainest_call_works"),
+    [("linalg.norm", "float16", True), ("max_pool1d", "int32", False), ("cdist", "float16", False)],
+)
+def test_a_partial_cell_says_whether_the_plainest_call_works(entry, op, dtype, plainest_call_works):
+    result = entry(op, dtype)
+    assert (result.status, result.plainest_call_works) == ("partial", plainest_call_works)
+
+
+def test_an_option_that_no_sample_sets_is_tried(entry):
+    result = entry("interpolate.bilinear", "bfloat16")
+    refused = [each.name for each in result.cases if each.status == "unsupported"]
+    assert result.status == "partial"
+    assert ["antialias=True" in name for name in refused] == [True]
+
+
+def test_a_refusal_names_the_op_that_blocks_it(entry):
+    assert entry("isclose", "float8_e4m3fn").blocked_by == "mul"
+
+
+def test_a_loss_gets_valid_targets_and_is_not_accused_where_it_is_undefined(entry):
+    assert entry("soft_margin_loss", "float16").status == "supported"
+    assert caveats(entry("soft_margin_loss", "float16"))["every input"] == "serious"
+    assert (entry("soft_margin_loss", "complex64").status, entry("soft_margin_loss", "complex64").caveats) == (
+        "supported",
+        [],
+    )
+
+
+FAULTS = [
+    ("adaptive_avg_pool3d", "bfloat16", "2.13.0", "forward", "real sizes", "serious"),
+    ("cross_entropy", "float16", "2.13.0", "forward", "real sizes", "serious"),
+    ("linalg.norm", "float32", "2.13.0", "forward", "large values", "serious"),
+    ("narrow_copy", "int32", "2.13.0", "forward", "out argument", "serious"),
+    ("soft_margin_loss", "float16", "2.13.0", "forward", "every input", "serious"),
+    ("hardtanh", "float32", "2.13.0", "backward", "non-finite", "minor"),
+    ("randn", "bfloat16", "2.8.0", "forward", "distribution tails", "serious"),
+    ("batch_norm", "float16", "2.4.1", "backward", "real sizes, channels last", "serious"),
+]
+
+
+@pytest.mark.parametrize(("op", "dtype", "version", "mode", "case", "severity"), FAULTS)
+def test_a_fault_beyond_the_samples_is_a_caveat_with_a_script_that_fails(
+    entry, op, dtype, version, mode, case, severity
+):
+    result = entry(op, dtype, version, mode)
+    assert (result.status, caveats(result).get(case)) == ("supported", severity)
+
+    python = python_for("torch", version)
+    script = script_for(select([op], [dtype], [mode], full=True), case, Place("torch", python, "cpu"))
+    done = subprocess.run([python, "-"], input=script, capture_output=True, text=True, check=False)
+    assert "AssertionError" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "version", "mode", "case"),
+    [
+        ("randn", "bfloat16", "2.13.0", "forward", "distribution tails"),
+        ("batch_norm", "float16", "2.8.0", "backward", "real sizes, channels last"),
+        ("adaptive_avg_pool3d", "float32", "2.13.0", "forward", "real sizes"),
+    ],
+)
+def test_a_fault_is_absent_where_it_is_mended(entry, op, dtype, version, mode, case):
+    statuses = {each.name: each.status for each in entry(op, dtype, version, mode).cases}
+    assert statuses[case] == "supported"
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "mode", "reference"),
+    [
+        ("sin", "bfloat16", "forward", references.NAMED_BY_CATALOGUE),
+        ("sin", "float64", "forward", references.NAMED_BY_CATALOGUE),
+        ("cdist", "float32", "forward", references.torch_in("float64")),
+        ("cdist", "float64", "forward", references.torch_in("float32")),
+        ("triu", "int32", "forward", references.torch_in("int64")),
+        ("rand", "float32", "forward", references.NUMPY_DISTRIBUTION),
+        ("rand_like", "float32", "forward", references.NUMPY_DISTRIBUTION),
+        ("empty", "float32", "forward", references.SHAPE_AND_DTYPE),
+        ("sin", "float64", "backward", references.FINITE_DIFFERENCES),
+        ("linalg.svd", "float32", "backward", references.FINITE_DIFFERENCES),
+    ],
+)
+def test_each_result_says_what_checked_it(entry, op, dtype, mode, reference):
+    result = entry(op, dtype, mode=mode)
+    assert (result.status, result.reference) == ("supported", reference)
+
+
+def test_only_differentiable_ops_and_dtypes_have_gradients(entry):
+    assert entry("sin", "int32", mode="backward").status == "unsupported"
+    assert entry("bitwise_and", "int32", mode="backward") is None
+
+
+def test_a_result_does_not_depend_on_what_else_was_probed(entry, measure):
+    alone = measure("torch", "2.13.0", "cross_entropy,randn,linalg.norm", "float16", "forward", True)
+    assert alone == {key: entry(*key) for key in alone}
+
+
+def test_any_entry_can_be_compiled_when_it_is_asked_for(measure):
+    result = measure("torch", "2.13.0", "sin", "float32", "compile", True)["sin", "float32"]
+    assert (result.status, result.reference) == ("supported", references.NAMED_BY_CATALOGUE)

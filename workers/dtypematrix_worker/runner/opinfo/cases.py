@@ -118,6 +118,8 @@ class FamilyCases:
         if name not in KINDS:
             return self.of_samples[name]
         variants = self.family.plan.variants(name, range_of(dtype))
+        if name == "real sizes":
+            variants = [*variants, *map(Variant, self.family.plan.modest_calls[:_MOST_GROWN])]
         if self.subject.quirks.is_slow_far_below_zero:
             variants = [_not_far_below_zero(each) for each in variants]
         purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION

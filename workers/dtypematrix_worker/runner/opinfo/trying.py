@@ -158,7 +158,9 @@ class CellTrier:
         unlike: Tried | None = None
         stride = len(others) // _MOST_FORMS_JUDGED + 1
         for position, variant in enumerate(others):
-            is_judged = position % stride == 0 or not plainest_runs
+            # A grown call is here for its refusal. An error in its longer sums is a caveat, under "real sizes".
+            is_grown = variant.call is not variant.call.seed.call
+            is_judged = (position % stride == 0 and not is_grown) or not plainest_runs
             if not is_judged and self._runs(variant.call):
                 continue
             tried = self.attempt(case, variant)

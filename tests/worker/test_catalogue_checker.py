@@ -1,0 +1,125 @@
+"""The catalogue's checker, called directly, with faults planted in entries that are right."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from dtypematrix_worker.output.standalone import catalogue_script
+from dtypematrix_worker.runner.backends import CPU
+from dtypematrix_worker.runner.frameworks.torch_adapter import TorchAdapter
+from dtypematrix_worker.runner.opinfo.service import Catalogue
+from dtypematrix_worker.runner.protocol import Checked, EntryJob
+
+
+@pytest.fixture(scope="module")
+def catalogue():
+    return Catalogue(TorchAdapter())
+
+
+@pytest.fixture
+def wrong_cases(catalogue, monkeypatch):
+    """The cases that are wrong, by name, once `fault(result, first_argument)` spoils an entry in one dtype."""
+
+    def find(name, dtype, fault, *, backward=False, of_variations=False):
+        right = catalogue.entries[name]
+
+        def op(first, *args, **kwargs):
+            result = right.op(first, *args, **kwargs)
+            is_the_cell = getattr(first, "dtype", kwargs.get("dtype")) == getattr(torch, dtype)
+            return fault(result, first) if is_the_cell else result
+
+        faulty = copy.copy(right)
+        faulty.op = op
+        with monkeypatch.context() as patch:
+            patch.setitem(catalogue.entries, name, faulty)
+            job = EntryJob("replies", name, dtype, backward, False, of_variations=of_variations)
+            listed = catalogue.handle(job, lambda stage: None)
+        pairs = zip(listed.cases, listed.replies, strict=True)
+        return {name: reply for (name, _), reply in pairs if isinstance(reply, Checked) and reply.wrong}
+
+    return find
+
+
+def unchanged(result, _):
+    return result
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "fault"),
+    [
+        ("mm", "int32", lambda result, _: torch.zeros_like(result)),
+        ("neg", "int32", lambda result, _: 3 * result + 1),
+        ("flip", "int32", lambda result, _: result + 1),
+        ("amax", "int64", lambda result, _: result + 1),
+        ("rsqrt", "bfloat16", lambda result, _: -result),
+        ("sin", "float64", lambda result, _: result * (1 + 1e-9)),
+        ("cumprod", "float64", lambda result, _: result * 1.001),
+        ("sinh", "complex128", lambda result, _: result.conj()),
+        ("t", "float8_e4m3fn", lambda result, _: (result.view(torch.uint8) ^ 1).view(result.dtype)),
+        ("argsort", "float16", lambda result, _: result.flip(-1) if result.ndim else result),
+        ("tril", "float32", lambda result, _: result[..., :1]),
+        ("cos", "float16", lambda result, _: result.float()),
+        ("randn", "float32", lambda result, _: result * 1.2),
+        ("nn.functional.dropout", "float32", lambda result, first: first),
+    ],
+)
+def test_a_planted_fault_is_found_in_an_ordinary_case(wrong_cases, name, dtype, fault):
+    assert wrong_cases(name, dtype, unchanged) == {}
+    found = wrong_cases(name, dtype, fault)
+    assert [each for each in found.values() if not each.is_undecided] != []
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+def test_a_wrong_gradient_is_found(wrong_cases, dtype):
+    def steeper(result, _):
+        return result + (result - result.detach()) / 2
+
+    assert wrong_cases("atan", dtype, unchanged, backward=True) == {}
+    found = wrong_cases("atan", dtype, steeper, backward=True)
+    assert "finite differences" in {each.source.kind for each in found.values()}
+
+
+def test_one_narrower_dtype_alone_cannot_convict_the_widest(wrong_cases):
+    found = wrong_cases("linalg.inv", "complex128", lambda result, _: result * 2)
+    assert {each.is_undecided for each in found.values()} == {True}
+
+
+def test_an_error_that_nobody_relies_on_is_negligible(wrong_cases):
+    found = wrong_cases("sin", "float64", lambda result, _: result.float().double())
+    assert {each.wrong.negligible for each in found.values()} == {True}
+
+
+def last_element_doubled(result, first):
+    if first.ndim == 2 and first.shape[1] == 65:
+        result = torch.cat([result[:, :-1], 2 * result[:, -1:]], 1)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "case"),
+    [
+        ("amax", lambda result, first: result * 2 if first.numel() > 2048 else result, "real sizes"),
+        ("atan", lambda result, first: result if first.is_contiguous() else -result, "other layouts"),
+        ("atan", lambda result, first: torch.where(first == 1000, 0, result), "every input"),
+        ("atan", last_element_doubled, "kinks"),
+        ("logsumexp", lambda result, _: result.nan_to_num(), "one NaN"),
+    ],
+)
+def test_a_fault_that_no_sample_shows_is_found_by_its_variation(wrong_cases, name, fault, case):
+    assert case not in wrong_cases(name, "float16", unchanged, of_variations=True)
+    assert case in wrong_cases(name, "float16", fault, of_variations=True)
+
+
+def test_the_scripts_of_right_cases_pass(catalogue):
+    cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
+    jobs = [EntryJob("script", "atan2", "bfloat16", False, False, case) for case in cases]
+    jobs += [EntryJob("script", "atan2", "float32", True, False, case) for case in ("kinks", "in place")]
+    jobs += [EntryJob("script", "flip", "complex64", False, False, "other layouts")]
+    jobs += [EntryJob("script", "t", "float8_e4m3fn", False, False, "real sizes")]
+    jobs += [EntryJob("script", "uniform", "float16", False, False, "distribution")]
+    scripts = [catalogue_script([], catalogue.handle(job, lambda stage: None), CPU) for job in jobs]
+    done = subprocess.run([sys.executable, "-"], input="\n".join(scripts), capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.count("[tensor(")) == (0, len(jobs)), done.stderr
