@@ -125,6 +125,11 @@ _CONV = {
     "paddle": "F.conv2d(x, weight, stride=stride, padding=padding)",
 }
 _CONV_WITH_BIAS = dict.fromkeys(["torch", "paddle"], "F.conv2d(x, weight, bias, stride=stride, padding=padding)")
+_DILATED_CONV = {
+    "torch": "F.conv2d(x, weight, stride=stride, padding=padding, dilation=dilation)",
+    "jax": "jax.lax.conv_general_dilated(x, weight, (stride, stride), 'VALID', rhs_dilation=(dilation, dilation))",
+    "paddle": "F.conv2d(x, weight, stride=stride, padding=padding, dilation=dilation)",
+}
 
 
 def _conv2d_cases(fmt: Format) -> Iterator[Case]:
@@ -142,38 +147,47 @@ def _conv2d_cases(fmt: Format) -> Iterator[Case]:
     yield Case("1x1, one image", without_bias(arguments(1, batch=1)))
     yield Case("stride and padding", without_bias(arguments(3, stride=2, padding=1)))
     yield Case("channels last", {**plain, "x": replace(plain["x"], order=(0, 2, 3, 1))})
+    yield Case("dilation", {**plain, "dilation": 2}, calls=_DILATED_CONV)
     for name, *matrices in _edge_operands(fmt):
         x, weight = (replace(each, values=each.values[:, :, None, None]) for each in matrices)
         yield _edge(name, {"x": x, "weight": weight, "stride": 1, "padding": 0})
 
 
-def _patches(x: Array, kernel: int, stride: int, padding: int) -> Array:
+def _patches(x: Array, kernel: int, stride: int, padding: int, dilation: int) -> Array:
     """(image, row, column, everything under the kernel there)"""
     padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
+    reach = dilation * (kernel - 1) + 1
+    every_window = np.lib.stride_tricks.sliding_window_view(padded, (reach, reach), (2, 3))
+    windows = every_window[:, :, ::stride, ::stride, ::dilation, ::dilation]
     by_place = windows.transpose(0, 2, 3, 1, 4, 5)
     return by_place.reshape(*by_place.shape[:3], -1)
 
 
-def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None) -> Any:
+def _conv2d(x: Any, weight: Any, stride: int, padding: int, bias: Any = None, dilation: int = 1) -> Any:
     if weight.shape[1:] != (x.shape[1], weight.shape[-1], weight.shape[-1]):
         raise ValueError("the kernel must be square, with the channels of x")
-    patches = moved(x, lambda array: _patches(array, weight.shape[-1], stride, padding))
+    patches = moved(x, lambda array: _patches(array, weight.shape[-1], stride, padding, dilation))
     filters = weight.reshape(weight.shape[0], -1)
     channels_last = _linear(patches, filters, bias)
     return moved(channels_last, lambda array: array.transpose(0, 3, 1, 2))
 
 
 def _conv2d_gradient(
-    grad: Bounded, x: Bounded, weight: Bounded, stride: int, padding: int, bias: Bounded | None = None
+    grad: Bounded,
+    x: Bounded,
+    weight: Bounded,
+    stride: int,
+    padding: int,
+    bias: Bounded | None = None,
+    dilation: int = 1,
 ) -> dict[str, Any]:
     kernel = weight.shape[-1]
     filters = weight.shape[0]
     by_place = grad.moved(lambda array: array.transpose(0, 2, 3, 1).reshape(-1, filters))
-    patches = x.moved(lambda array: _patches(array, kernel, stride, padding).reshape(by_place.shape[0], -1))
+    patches = x.moved(lambda array: _patches(array, kernel, stride, padding, dilation).reshape(by_place.shape[0], -1))
     of_patches = by_place @ weight.reshape(filters, -1)
     # Each pixel collects from its one place under each position of the kernel. Pixel 0 is the padding.
-    pixels = _patches(np.arange(1, x.value.size + 1).reshape(x.shape), kernel, stride, padding).ravel()
+    pixels = _patches(np.arange(1, x.value.size + 1).reshape(x.shape), kernel, stride, padding, dilation).ravel()
 
     def collected(array: Array) -> Array:
         table = np.zeros((x.value.size + 1, kernel * kernel), array.dtype)

@@ -103,6 +103,31 @@ def _dtype_argument(fmt: Format, name: str, values: Values) -> Case:
     )
 
 
+def _own_dtype_argument(fmt: Format, name: str, values: Values) -> Iterator[Case]:
+    """Without the argument an integer is widened first, and so never meets a kernel of its own."""
+
+    def reference(x: Array, dim: int, dtype: Format) -> Any:
+        result = getattr(x, name)(dim)
+        return result != 0 if fmt.kind == "bool" else result
+
+    if fmt.is_integral:
+        yield Case(
+            "its own dtype as an argument",
+            {"x": values(fmt, (LENGTH,), 0), "dim": 0, "dtype": fmt},
+            calls=named("x, dim, dtype=dtype", name, paddle=None),
+            reference=reference,
+            result=always(fmt.name),
+            modes=NOT_BACKWARD,
+        )
+
+
+def _separate_axes(fmt: Format) -> Case:
+    """torch adds these up in a wider buffer, which a dtype may have though it has no kernel of its own."""
+    lines = summable(fmt, (5, 6), 1).values
+    x = tensor(fmt, lines.reshape(5, 3, 2).swapaxes(0, 1))
+    return Case("two separate axes", {"x": x, "dim": (0, 2)}, accuracy="stepwise")
+
+
 def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
     """Give each element the gradient of the result that it went into."""
     if dim is not None:
@@ -113,6 +138,8 @@ def _spread(grad: Bounded, x: Bounded, dim: Axis) -> Bounded:
 def _sum_cases(fmt: Format) -> Iterator[Case]:
     for case in _along_each_axis(summable, named("x", "sum"))(fmt):
         yield replace(case, accuracy="stepwise") if case.edge else case
+    yield _separate_axes(fmt)
+    yield from _own_dtype_argument(fmt, "sum", summable)
     yield from _sums_over_several_axes(fmt)
     yield _dtype_argument(fmt, "sum", summable)
 
@@ -131,6 +158,7 @@ def _mean_gradient(grad: Bounded, x: Bounded, dim: Axis = None) -> dict[str, Any
 def _cumsum_cases(fmt: Format) -> Iterator[Case]:
     for case in _along_each_axis(summable)(fmt):
         yield replace(case, accuracy="stepwise") if case.edge else case
+    yield from _own_dtype_argument(fmt, "cumsum", summable)
     yield _dtype_argument(fmt, "cumsum", summable)
 
 
@@ -158,6 +186,7 @@ def _multipliable(fmt: Format, shape: Shape, axis: int) -> Tensor:
 
 def _prod_cases(fmt: Format) -> Iterator[Case]:
     yield from _along_each_axis(_multipliable, named("x", "prod"))(fmt)
+    yield from _own_dtype_argument(fmt, "prod", _multipliable)
     if fmt.has_zero:
         zeros = tensor(fmt, [[2, 0, 1, 2], [0, 2, 0, 1]])
         yield Case("zeros among the factors", {"x": zeros, "dim": 1}, edge=True, rowwise=True)

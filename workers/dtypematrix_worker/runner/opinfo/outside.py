@@ -43,7 +43,7 @@ def _has_a_say(found: Array, by_torch: Array) -> bool:
 
 def by_the_catalogues_reference(subject: Subject, call: Call, dtype: Any, by_torch: list[Array]) -> list[Array] | None:
     info = subject.info
-    if info.ref is None or call.seed.is_ours or not subject.quirks.trusts_its_reference:
+    if info.ref is None or call.seed.is_ours:
         return None
     if is_inexact(dtype):
         computed_in = wide_of(dtype)

@@ -84,8 +84,6 @@ _NOT_UNIQUE = r"eig|eigh|eigvals|svd|qr|svd_lowrank|pca_lowrank"
 _UNORDERED = r"eig|eigvals"
 # Their gradients differ from the slope on purpose, or hold only for a symmetric or low-rank change of the input.
 _NOT_THE_SLOPE = r"embedding(_bag)?|half|bfloat16|float|chalf|cfloat|to|as_strided\w*|resize_|resize_as_"
-# The catalogue's reference defines these differently from torch's documentation.
-_OTHER_DEFINITION = r"NONE"
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,6 @@ class Quirks:
     is_unique: bool
     is_ordered: bool
     gradient_is_the_slope: bool
-    trusts_its_reference: bool
 
 
 @cache
@@ -123,5 +120,4 @@ def quirks_of(name: str) -> Quirks:
         is_unique=not matches(_NOT_UNIQUE),
         is_ordered=not matches(_UNORDERED),
         gradient_is_the_slope=not matches(_NOT_THE_SLOPE),
-        trusts_its_reference=not matches(_OTHER_DEFINITION),
     )
