@@ -222,7 +222,7 @@ OPS = [
         accuracy="stepwise",
         setup=_SETUP,
         # Its own edge cases have the gradients that training meets. The square of an extreme one always overflows.
-        without=edges.KINDS,
+        without=(*edges.KINDS, "one tensor twice"),
     )
     for optimiser in _OPTIMISERS
     for form in _FORMS

@@ -19,10 +19,12 @@ Severity = Literal["serious", "minor"]
 # that they are more.
 _PLAINLY_WRONG_SHARE = 0.01
 _PLAINLY_WRONG_ULPS = 4
+# In float8 that many ulps can be the whole value.
+_ALWAYS_PLAINLY_WRONG_SHARE = 0.4
 # Nobody relies on digits this far below the size of the results around them.
 _LOST_AMONG_NEIGHBOURS = 1e-4
-# A 64-bit result that is out by less than this share is still as good as a float32 one.
-_NEGLIGIBLE_SHARE = 1e-5
+# By the result's bits. One that is out by less than this share is still as good as one of half as many bits.
+_NEGLIGIBLE_SHARES = {64: 1e-5, 32: 1e-4}
 
 
 def is_ordinary(values: Array, numbers: NumberRange) -> Array:
@@ -53,7 +55,7 @@ def is_serious(
         return np.broadcast_to(input_is_ordinary, expected.shape)
     with np.errstate(all="ignore"):
         error = np.abs(observed - expected)
-        share = max(_PLAINLY_WRONG_SHARE, _PLAINLY_WRONG_ULPS * numbers.eps)
+        share = np.clip(_PLAINLY_WRONG_ULPS * numbers.eps, _PLAINLY_WRONG_SHARE, _ALWAYS_PLAINLY_WRONG_SHARE)
         is_plainly_wrong = (error > share * np.abs(expected)) & (error > _LOST_AMONG_NEIGHBOURS * scale)
     only_one_is_finite = np.isfinite(expected) != np.isfinite(observed)
     serious: Array = input_is_ordinary & (is_plainly_wrong | only_one_is_finite)
@@ -62,8 +64,8 @@ def is_serious(
 
 def is_negligible(expected: Array, observed: Array, numbers: NumberRange) -> Array:
     """Where an error is so far below what anyone relies on that even an ordinary case gets only a minor caveat."""
-    if numbers.is_integral or numbers.bits < 64:
+    if numbers.is_integral or numbers.bits not in _NEGLIGIBLE_SHARES:
         return np.zeros(expected.shape, bool)
     with np.errstate(all="ignore"):
-        negligible: Array = np.abs(observed - expected) <= _NEGLIGIBLE_SHARE * scale_of(expected)
+        negligible: Array = np.abs(observed - expected) <= _NEGLIGIBLE_SHARES[numbers.bits] * scale_of(expected)
     return negligible

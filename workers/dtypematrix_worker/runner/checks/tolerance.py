@@ -52,14 +52,17 @@ class Tolerance:
             # Terms that cancel leave a small result with the error of a typical one.
             size = size + _typical(size)
         share = self.slack * self.precision.rounding + accumulation_error(self.terms, self.precision.working_eps)
-        # Hardware may flush what is subnormal.
-        allowed: Array = self.slack * spread + share * size + self.output.smallest_normal * self._may_flush
-        return allowed + self.output.smallest
+        allowed: Array = self.slack * spread + share * size + self._lost_near_zero
+        return allowed
 
     @property
-    def _may_flush(self) -> bool:
+    def _lost_near_zero(self) -> float:
+        coarser = max(self.output, self.precision, key=lambda each: each.smallest)
         # Subnormals of a short format are everyday values, and normal in the float32 that kernels compute in.
-        return self.is_elementwise or not self.output.is_short
+        if coarser.is_short and not self.is_elementwise:
+            return self.slack * coarser.smallest
+        # Hardware may flush what is subnormal.
+        return coarser.smallest_normal + coarser.smallest
 
 
 def _typical(sizes: Array) -> float:

@@ -11,6 +11,8 @@ from ..checks.severity import is_negligible, is_serious, scale_of
 from ..checks.tolerance import Tolerance, differs, holds, is_uneven
 from ..protocol import Difference
 
+_TWO_INTEGER_ROUNDINGS = 2
+
 
 def text_of(value: Array) -> str:
     return repr(value.item()).strip("()")
@@ -22,6 +24,15 @@ def _wrapped(values: Array, numbers: NumberRange) -> Array:
     if numbers.bits == 64:
         return values
     return np.asarray((values - int(numbers.lowest)) % 2**numbers.bits + int(numbers.lowest))
+
+
+def in_whole_numbers(expected: Array, observed: Array) -> Array:
+    """For floats that stand in for integers. Where any is a fraction, the op has to round, and may do so twice."""
+    is_whole = expected == np.round(expected)
+    if is_whole.all():
+        return expected
+    is_near = np.abs(observed - expected) <= _TWO_INTEGER_ROUNDINGS
+    return np.where(is_near | ~np.isfinite(expected), observed, np.round(expected))
 
 
 def _first(mask: Array) -> tuple[int, ...]:

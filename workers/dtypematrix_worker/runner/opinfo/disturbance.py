@@ -103,7 +103,8 @@ class RangeWatch(TorchDispatchMode):  # type: ignore[misc]
         result = kernel(*args, **(kwargs or {}))
         if self._numbers.is_integral:
             # -1 is 255 when it meets a uint8.
-            for parameter, value in zip(kernel._schema.arguments, args):
+            for position, parameter in enumerate(kernel._schema.arguments):
+                value = args[position] if position < len(args) else (kwargs or {}).get(parameter.name)
                 if type(value) is int and str(parameter.type) in ("number", "Optional[number]", "Tensor"):
                     self._inspect(torch.tensor(value))
         for each in _computed_by(kernel, result):

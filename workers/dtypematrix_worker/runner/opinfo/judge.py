@@ -20,10 +20,11 @@ from ..checks.severity import are_ordinary, is_ordinary
 from ..checks.tolerance import Tolerance, holds
 from ..protocol import Difference, Source
 from .arguments import build, plain, rounded_values
-from .comparison import Comparison, unevenness
+from .comparison import Comparison, in_whole_numbers, unevenness
 from .disturbance import BetweenKernels, Disturbance, RangeWatch
 from .evaluation import Subject
 from .evidence import Evidence, Memory, from_outside, in_a_wide_dtype, witnesses
+from .outside import defines_the_op_otherwise
 from .survey import Facts
 from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of, real_of
 
@@ -102,14 +103,18 @@ class Judge:
         judgement = self._by_the_best_evidence(wide)
         if self.facts.is_random and (judgement.wrong or judgement.is_undecided):
             return Judgement()  # One seed need not give the same draws in two dtypes.
-        if judgement.wrong is None and (uneven := self._unevenness()):
+        # Where two runs of one dtype differ, unevenness says so without guessing which is right.
+        is_against_itself = judgement.source == wide.source and wide.dtype == self.dtype
+        if (judgement.wrong is None or is_against_itself) and (uneven := self._unevenness()):
             return Judgement(wide.source, uneven)
         return judgement
 
     def _by_the_best_evidence(self, wide: Evidence) -> Judgement:
         outside = from_outside(self.subject, self._call, self.dtype, wide) if self.looks_outside else None
         if outside is not None:
-            return self._against(outside)
+            judgement = self._against(outside)
+            if not judgement.wrong or self.subject.backward or not defines_the_op_otherwise(self.subject, self._call):
+                return judgement
         is_the_same_run = wide.dtype == self.dtype and self.is_eager_cpu and self._call is self.variant.call
         if not is_the_same_run:
             return self._against(wide)
@@ -203,15 +208,23 @@ class Judge:
         is_as_precise = precision.eps == self._numbers.eps == output.eps and evidence.source.kind == "torch"
         expected = self._comparable(evidence.values[position])
         if output.is_integral and expected.dtype.kind != "i":
-            # A float that stands in for an integer says nothing where it is not a whole number.
-            expected = np.where(expected == np.round(expected), expected.real, self._observed[position])
+            expected = in_whole_numbers(expected.real, self._comparable(self._observed[position]))
         return Comparison(
             self._comparable(self._observed[position]),
             expected,
             tolerance,
             is_exact=self.facts.moves_values and self._call is self._call.seed.call and is_as_precise,
             checks_non_finite=not self.is_a_sample,
+            spread=np.where(self._is_undefined(expected, output), np.inf, 0.0),
         )
+
+    def _is_undefined(self, expected: Array, output: NumberRange) -> Array | bool:
+        if output.kind == "int" and not self._numbers.is_integral:
+            return np.asarray(expected == output.lowest)  # It is what x86 makes of a NaN.
+        if self.variant.is_elementwise and self._numbers.is_integral and not output.is_integral:
+            # An integer becomes a float32 first, and a large one is then another number.
+            return reduce(np.logical_or, (each != each.astype(np.float32) for each in self._rounded_data))
+        return False
 
     def _overflows_on_the_way(self, narrow: Any, evidence: Evidence) -> bool:
         """Integers wrap by design. A float that overflows on the way to a result that it can hold is at fault."""
@@ -265,7 +278,10 @@ class Judge:
                 return False
             for comparison, centre, moved, output in zip(comparisons, middle, run or [], self.outputs):
                 if moved.shape == centre.shape == comparison.expected.shape and self._may_move(output, moved):
-                    comparison.spread = np.maximum(comparison.spread, _distance(moved, centre))
+                    distance = _distance(moved, centre)
+                    # A large call gets few runs, in which some results happen to stay where they are.
+                    typical = np.median(distance) if self.variant.terms and distance.size else 0.0
+                    comparison.spread = np.maximum(comparison.spread, np.maximum(distance, typical))
         return True
 
     def _may_move(self, output: Any, moved: Array) -> bool:
@@ -302,10 +318,14 @@ class Judge:
         return Difference("dtype", name_of(wanted), name_of(output.dtype))
 
     @cached_property
+    def _rounded_data(self) -> list[Array]:
+        rounded = rounded_values(self._call, self.dtype)
+        return [rounded[position] for position in self._call.data_positions]
+
+    @cached_property
     def _input_is_ordinary(self) -> Array | bool:
         """For each element of an elementwise call, and otherwise for the call as a whole."""
-        rounded = rounded_values(self._call, self.dtype)
-        data = [rounded[position] for position in self._call.data_positions]
+        data = self._rounded_data
         if self.variant.is_elementwise:
             return reduce(np.logical_and, (is_ordinary(each, self._numbers) for each in data))
         return are_ordinary(data, self._numbers)

@@ -13,7 +13,11 @@ from ..checks.differences import true_gradients
 from ..checks.ranges import Array
 from .arguments import build
 from .evaluation import Subject, differentiated, upstream_gradient
-from .tensors import as_array, is_inexact, leaves, mapped, name_of, outputs_in, wide_of
+from .tensors import NARROWER, as_array, is_inexact, leaves, mapped, name_of, outputs_in, wide_of
+
+# Some references are formulas such as exp(x) - 1, whose error is relative to 1 and not to their result.
+_LOST_BY_A_FORMULA = 2.0**-46
+_NEAR = 1e-4
 
 
 def _in_numpy(value: Any) -> Any:
@@ -41,9 +45,19 @@ def _has_a_say(found: Array, by_torch: Array) -> bool:
     return found.shape == by_torch.shape and (found.dtype.kind == "i") == (by_torch.dtype.kind == "i")
 
 
+def _where_it_knows_better(found: Array, by_torch: Array, is_exact: bool) -> Array:
+    """Elsewhere torch's own wide result stands."""
+    overflowed = ~np.isfinite(found) & np.isfinite(by_torch)
+    if is_exact or found.dtype.kind == "i":
+        return np.where(overflowed, by_torch, found)
+    return np.where(overflowed | (np.abs(found - by_torch) <= _LOST_BY_A_FORMULA), by_torch, found)
+
+
 def by_the_catalogues_reference(subject: Subject, call: Call, dtype: Any, by_torch: list[Array]) -> list[Array] | None:
     info = subject.info
     if info.ref is None or call.seed.is_ours:
+        return None
+    if subject.quirks.has_its_own_edge_values and call is not call.seed.call:
         return None
     if is_inexact(dtype):
         computed_in = wide_of(dtype)
@@ -59,7 +73,29 @@ def by_the_catalogues_reference(subject: Subject, call: Call, dtype: Any, by_tor
         return None
     if len(found) != len(by_torch) or not all(map(_has_a_say, found, by_torch)):
         return None
-    return [np.where(np.isfinite(ours) | ~np.isfinite(theirs), ours, theirs) for ours, theirs in zip(found, by_torch)]
+    is_exact = isinstance(info.ref, np.ufunc) and not dtype.is_complex
+    return [_where_it_knows_better(ours, theirs, is_exact) for ours, theirs in zip(found, by_torch)]
+
+
+def _is_near_its_reference(subject: Subject, call: Call, dtype: Any) -> bool:
+    try:
+        by_torch = [as_array(each) for each in subject.run(call, dtype)]
+    except Exception:
+        return False
+    found = by_the_catalogues_reference(subject, call, dtype, by_torch)
+    return found is not None and all(np.allclose(*pair, _NEAR, _NEAR, equal_nan=True) for pair in zip(found, by_torch))
+
+
+def defines_the_op_otherwise(subject: Subject, call: Call) -> bool:
+    """Whether no dtype comes near the reference on the call's sample, as when NumPy's `var` has another default.
+
+    torch holds its elementwise ops to their references on far more inputs than any others, so we trust those.
+    """
+    if any(each.__name__.endswith("UfuncInfo") for each in type(subject.info).__mro__):
+        return False
+    sample = call.seed
+    wide = wide_of(sample.dtype)
+    return not any(_is_near_its_reference(subject, sample.call, each) for each in (wide, NARROWER[wide]))
 
 
 def _has_true_slopes(subject: Subject, call: Call) -> bool:

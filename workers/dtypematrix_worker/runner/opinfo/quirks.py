@@ -32,6 +32,11 @@ def _probabilities(values: Any) -> Any:
     return values if are_valid else values.sigmoid()
 
 
+def _shares(values: Any) -> Any:
+    """From 0 to below 1, even after rounding."""
+    return values.abs().frac() * 0.75 if values.is_floating_point() else torch.zeros_like(values)
+
+
 def _degrees(values: Any) -> Any:
     return values.real.double().abs().floor().to(values.dtype)
 
@@ -47,7 +52,8 @@ _LABELS: dict[str, dict[int, Callable[[Any], Any]]] = {
     r"margin_ranking_loss|cosine_embedding_loss": {2: _signs},
     r"multilabel_soft_margin_loss": {1: _zeros_and_ones},
     r"binary_cross_entropy(_with_logits)?|cross_entropy": {1: _probabilities},
-    r"kl_div|fractional_max_pool\dd": {1: _as_they_are},
+    r"kl_div": {1: _as_they_are},
+    r"fractional_max_pool\dd": {1: _shares},
     r"\w+_polynomial_\w+": {1: _degrees},
 }
 
@@ -56,11 +62,11 @@ _FIXED_SIZE = (
     r"as_strided\w*|resize_|resize_as_|_unsafe_\w+|ldl_solve|lu_solve|lu_unpack|max_unpool\dd|_?segment_reduce"
     r"|ctc_loss|combinations|cartesian_prod|multilabel_margin_loss|searchsorted|bucketize|embedding_bag"
     r"|scatter|put|index_put|index_copy|householder_product|ormqr|matrix_power|vander|matrix_exp|histogramdd"
-    r"|_?native_batch_norm\w*|_batch_norm_with_update|max_pool2d_with_indices_backward"
+    r"|_?native_batch_norm\w*|_batch_norm_with_update|max_pool2d_with_indices_backward|fractional_max_pool\dd"
 )
 # They loop over a batch, or do much work for each element.
 _SLOW = (
-    r"addbmm|multi_head_attention_forward|linear_cross_entropy|unique\w*|conv_transpose\dd|fractional_max_pool\dd"
+    r"addbmm|multi_head_attention_forward|linear_cross_entropy|unique\w*|conv_transpose\dd"
     r"|interpolate|upsample_\w+|i?[rh]?fft[2n]?"
 )
 # They read memory, and not the tensor that is laid over it.
@@ -84,6 +90,8 @@ _NOT_UNIQUE = r"eig|eigh|eigvals|svd|qr|svd_lowrank|pca_lowrank"
 _UNORDERED = r"eig|eigvals"
 # Their gradients differ from the slope on purpose, or hold only for a symmetric or low-rank change of the input.
 _NOT_THE_SLOPE = r"embedding(_bag)?|half|bfloat16|float|chalf|cfloat|to|as_strided\w*|resize_|resize_as_"
+# NumPy's functions mean something else at -0.0, at infinity or where an integer overflows.
+_OWN_EDGE_VALUES = r"angle|frac|heaviside|isclose|lcm"
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class Quirks:
     is_unique: bool
     is_ordered: bool
     gradient_is_the_slope: bool
+    has_its_own_edge_values: bool
 
 
 @cache
@@ -120,4 +129,5 @@ def quirks_of(name: str) -> Quirks:
         is_unique=not matches(_NOT_UNIQUE),
         is_ordered=not matches(_UNORDERED),
         gradient_is_the_slope=not matches(_NOT_THE_SLOPE),
+        has_its_own_edge_values=matches(_OWN_EDGE_VALUES),
     )

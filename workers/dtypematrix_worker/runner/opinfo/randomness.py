@@ -19,9 +19,8 @@ from .evaluation import Subject
 from .family import Family
 from .judge import Judgement
 from .samplers import SAMPLERS
-from .tensors import as_array, mapped, name_of, range_of, wide_of
+from .tensors import NARROWER, as_array, mapped, name_of, range_of, wide_of
 
-_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64, torch.int64: torch.int32}
 _NOT_PARAMETERS = ("dtype", "device", "requires_grad", "size", "layout")
 
 
@@ -93,7 +92,7 @@ def _wrong_draws(
 def judge_draws(subject: Subject, call: Call, dtype: Any, outputs: list[Any], quantiles: Sequence[float]) -> Judgement:
     """`outputs` holds the first output of each of several calls."""
     observed = [sorted_draws(as_array(each)) for each in outputs]
-    other = _NARROWER.get(dtype, wide_of(dtype))
+    other = NARROWER.get(dtype, wide_of(dtype))
     expected = _by_numpy(subject, call, dtype, tuple(outputs[0].shape))
     source = Source("NumPy's distribution")
     if expected is None:
@@ -102,7 +101,7 @@ def judge_draws(subject: Subject, call: Call, dtype: Any, outputs: list[Any], qu
     if expected is None or not expected[0].size or not all(np.isfinite(each).all() for each in expected):
         return Judgement()
 
-    rests_on_a_narrower_dtype = source.dtype is not None and dtype in _NARROWER
+    rests_on_a_narrower_dtype = source.dtype is not None and dtype in NARROWER
     coarsest = other if rests_on_a_narrower_dtype and outputs[0].dtype == dtype else outputs[0].dtype
     wrong = _wrong_draws(observed, expected, coarsest, quantiles)
     return Judgement(source, wrong, is_undecided=wrong is not None and rests_on_a_narrower_dtype)

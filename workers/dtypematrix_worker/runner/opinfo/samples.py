@@ -19,6 +19,8 @@ from .tensors import as_array, complex_of, is_inexact, leaves, name_of, range_of
 # A few generators yield thousands of samples, which differ only in their numbers.
 _MOST_GENERATED = 2000
 _LONGEST_NAME = 150
+# One entry has samples of millions of values, which would take longer than all others together.
+_MOST_VALUES = 100_000
 
 
 @dataclass(eq=False)
@@ -197,7 +199,7 @@ def _mark_requests_to_widen(samples: list[Sample], info: Any, backward: bool) ->
 
 
 def _is_usable(sample: Sample, backward: bool) -> bool:
-    if any(callable(each) for each in sample.others):
+    if any(callable(each) for each in sample.others) or any(each.numel() > _MOST_VALUES for each in sample.tensors):
         return False
     if backward:
         return any(each.requires_grad for each in sample.tensors)

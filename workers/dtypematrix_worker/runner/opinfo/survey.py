@@ -57,6 +57,9 @@ def _moves_values(sample: Sample, outputs: list[Array]) -> bool:
     inputs = np.concatenate([each.values.ravel() for each in sample.call.operands])
     results = np.concatenate(floats)
     moved = results[results != 0]
+    # A tensor that lends no value steers the choice, as a sampling grid does, and that arithmetic may round.
+    if not all(np.isin(sample.call.operands[each].values, moved).any() for each in sample.call.data_positions):
+        return False
     # A whole number may be a coincidence, and so may an activation that leaves large values as they are.
     return bool(moved.size and (moved != np.round(moved)).any() and np.isin(moved, inputs).all())
 

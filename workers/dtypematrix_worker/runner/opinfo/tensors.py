@@ -10,6 +10,7 @@ import torch
 
 from ..checks.ranges import Array, NumberRange
 
+NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64, torch.int64: torch.int32}
 _COMPLEX_OF = {
     torch.float64: torch.complex128,
     torch.float32: torch.complex64,

@@ -181,6 +181,17 @@ def in_body_and_tail(call: Call) -> Call:
     return call.changed(range(len(call.operands)), as_rows)
 
 
+def _keeps_elements_apart(vectors: Call, reference: Reference) -> bool:
+    chosen = [4, 1, 2, 4]
+    whole = reference(vectors)
+    part = reference(vectors.with_values(range(len(vectors.operands)), lambda each: each[chosen]))
+    if not whole or not part or len(whole) != len(part):
+        return False
+    if any(each.shape != _TEST_VALUES.shape for each in whole) or any(each.shape != (len(chosen),) for each in part):
+        return False
+    return all(np.allclose(one[chosen], other, equal_nan=True) for one, other in zip(whole, part))
+
+
 def as_elementwise(call: Call, reference: Reference) -> Call | None:
     """The call on short vectors, if each element of its result depends on that element of its operands alone."""
     if not call.data_positions:
@@ -188,14 +199,10 @@ def as_elementwise(call: Call, reference: Reference) -> Call | None:
     is_integral = call.operands[call.data_positions[0]].values.dtype.kind in "biu"
     values = (8 * _TEST_VALUES).astype(np.int64) if is_integral else _TEST_VALUES
     vectors = on_vectors(call, tuple(np.roll(values, shift) for shift in range(len(call.data_positions))))
-    chosen = [4, 1, 2, 4]
-    whole = reference(vectors)
-    part = reference(vectors.with_values(range(len(vectors.operands)), lambda each: each[chosen]))
-    if not whole or not part or len(whole) != len(part):
-        return None
-    if any(each.shape != values.shape for each in whole) or any(each.shape != (len(chosen),) for each in part):
-        return None
-    if not all(np.allclose(one[chosen], other, equal_nan=True) for one, other in zip(whole, part)):
+    # A mask may hide the very elements that a result draws on.
+    others = [position for position, each in enumerate(call.operands) if each.role is Role.INDICES]
+    unmasked = [vectors.with_values(others, np.ones_like)] if others else []
+    if not all(_keeps_elements_apart(each, reference) for each in (vectors, *unmasked)):
         return None
     takes_rows = reference(in_body_and_tail(vectors))
     return vectors if takes_rows and takes_rows[0].shape == (len(values), BODY_AND_TAIL) else None

@@ -53,6 +53,8 @@ def with_float32(call: Call, numbers: NumberRange) -> Iterator[Call]:
         return replace(each, in_float32=True)
 
     others = [position for position, each in enumerate(call.operands) if each.role is not Role.INDICES][1:]
+    # A 0-dim tensor counts as a number, which may be rounded to the narrow dtype.
+    others = [position for position in others if call.operands[position].shape]
     if others:
         yield call.changed(others, widen)
     if len(others) > 1:
