@@ -6,6 +6,7 @@ Forking from here replaces a crashed session in milliseconds. The host that fork
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib.metadata
 import importlib.util
 import os
@@ -94,6 +95,8 @@ def main(framework: str, forks: bool) -> None:
                 with contextlib.suppress(Exception):  # A case that needs it will report the error.
                     importlib.import_module(name)
             adapter.preload(request.preload)
+            # The collector would otherwise walk, and in a fork copy, all that the framework has loaded.
+            gc.freeze()
             pid = os.fork() if forks else 0
             if not pid:
                 control.close()

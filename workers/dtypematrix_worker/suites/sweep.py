@@ -3,6 +3,7 @@
 import itertools
 import os
 import queue
+import random
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -101,15 +102,17 @@ def _run_all(tasks: Sequence[Task], runners: Sequence[Runner], limits: Limits, p
             idle.put(runner)
 
     with ThreadPoolExecutor(len(runners)) as pool:
-        futures = [pool.submit(run, task) for task in tasks]
+        # Records keep this process busy and the catalogue its runners, so a mixture keeps every core busy.
+        mixed = random.Random(0).sample(range(len(tasks)), len(tasks))
+        futures = {position: pool.submit(run, tasks[position]) for position in mixed}
         try:
-            for future in as_completed(futures):
+            for future in as_completed(futures.values()):
                 future.result()
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
             runners[0].host.close()
             raise
-    return [result for future in futures for result in future.result()]
+    return [result for position in sorted(futures) for result in futures[position].result()]
 
 
 def sweep(target: Target, selection: Selection, limits: Limits, progress: Progress = lambda *_: None) -> Report:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import random
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
 
@@ -17,6 +18,7 @@ from .samples import Sample
 from .survey import Facts, survey
 from .tensors import as_array
 
+_COMBINATIONS = 16
 _MOST_FORMS = 8
 _MOST_OPTIONS = 4
 # An option may suit only some forms of call.
@@ -42,11 +44,31 @@ def _with_new_features(samples: list[Sample]) -> Iterator[Sample]:
             yield sample
 
 
+def _choices(sample: Sample) -> set[Hashable]:
+    """Its form as a whole, and each of its options and shapes alone."""
+    shapes = {(position, each.shape) for position, each in enumerate(sample.tensors)}
+    return {sample.parts, *shapes, *enumerate(map(repr, sample.others))}
+
+
+def _thinned(samples: list[Sample]) -> list[Sample]:
+    """Some generators cross all their options. We keep each choice that they make, and a few of the combinations."""
+    # A regular stride could fall in step with one of the options.
+    lucky = set(random.Random(0).sample(samples, min(len(samples), _COMBINATIONS)))
+    seen: set[Hashable] = set()
+    kept = []
+    for sample in samples:
+        choices = _choices(sample)
+        if sample in lucky or not choices <= seen:
+            kept.append(sample)
+            seen |= choices
+    return kept
+
+
 class Family:
     def __init__(self, subject: Subject, samples: list[Sample]) -> None:
         self.subject = subject.eager
         self.memory = Memory()
-        self._samples = samples
+        self._samples = _thinned(samples)
         self._facts: dict[Sample, Facts] = {}
 
     def facts(self, sample: Sample) -> Facts:

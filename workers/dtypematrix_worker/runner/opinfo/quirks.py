@@ -66,7 +66,7 @@ _FIXED_SIZE = (
 )
 # They loop over a batch, or do much work for each element.
 _SLOW = (
-    r"addbmm|multi_head_attention_forward|linear_cross_entropy|unique\w*|conv_transpose\dd"
+    r"addbmm|multi_head_attention_forward|linear_cross_entropy|grid_sampler_3d|unique\w*|conv_transpose\dd"
     r"|interpolate|upsample_\w+|i?[rh]?fft[2n]?"
 )
 # They read memory, and not the tensor that is laid over it.

@@ -20,7 +20,7 @@ from .tensors import as_array, complex_of, is_inexact, leaves, name_of, range_of
 _MOST_GENERATED = 2000
 _LONGEST_NAME = 150
 # One entry has samples of millions of values, which would take longer than all others together.
-_MOST_VALUES = 100_000
+_MOST_VALUES = 30_000
 
 
 @dataclass(eq=False)

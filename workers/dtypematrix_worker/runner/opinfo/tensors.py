@@ -87,7 +87,7 @@ def range_of(dtype: Any) -> NumberRange:
 
 
 def _elements_to(tensor: Any, dtype: Any) -> Any:
-    if tensor.is_complex() and not dtype.is_complex:
+    if tensor.dtype.is_complex and not dtype.is_complex:
         tensor = tensor.real
     if table := _TABLES.get(name_of(tensor.dtype)):
         return torch.tensor(table)[tensor.view(torch.uint8).long() & 15].to(dtype)

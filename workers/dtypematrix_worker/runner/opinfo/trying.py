@@ -25,8 +25,8 @@ from .randomness import judge_draws
 from .survey import CONTROLS
 from .tensors import range_of
 
-# Every form is run. Where there are hundreds, they differ only in their numbers, and some stand for the rest.
-_MOST_FORMS_JUDGED = 24
+# Every form is run, but some stand for the rest when it comes to values.
+_MOST_FORMS_JUDGED = 12
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ KINDS = (
 _SEEDS_TO_GROW = 6
 _SEEDS_TO_VARY = 3
 _ELEMENTWISE_SEEDS = 2
+_RANKS_WITH_LARGE_VALUES = 2
 _MOST_LONG_CALLS = 5
+_MOST_LONG_CALLS_IF_WIDE = 1
 _MOST_SHORTER_CALLS = 2
 
 
@@ -181,6 +183,10 @@ class Plan:
             yield Variant(edges.in_body_and_tail(call) if is_special else call, is_elementwise=True)
 
     def _at_real_sizes(self, numbers: NumberRange) -> list[Variant]:
+        if numbers.bits >= 32:
+            # These count far beyond our sizes, so a few calls are enough to reach the code for large tensors.
+            longest = [each for each in self._real_sizes if each.terms > sizes.MEDIUM]
+            return [each for each in self._real_sizes if each not in longest[_MOST_LONG_CALLS_IF_WIDE:]]
         if numbers.is_integral or not numbers.is_short:
             return self._real_sizes
         length = sizes.MEDIUM if numbers.highest > sizes.MEDIUM else sizes.SHORT
@@ -196,18 +202,21 @@ class Plan:
 
     def _in_other_layouts(self, numbers: NumberRange) -> Iterator[Variant]:
         for call in self._everyday:
+            # The last call is the largest, and the likeliest to reach a kernel that is written for one layout.
+            most = None if call is self._everyday[-1] else 1
             for layout in (Layout.TRANSPOSED, Layout.CHANNELS_LAST, Layout.EVERY_OTHER):
-                yield from map(Variant, forms.laid_out(call, layout))
+                yield from map(Variant, islice(forms.laid_out(call, layout), most))
 
     def _in_other_ranks(self, numbers: NumberRange) -> Iterator[Variant]:
         for call in self._other_ranks:
             yield Variant(call)
+        for call in self._other_ranks[:_RANKS_WITH_LARGE_VALUES]:
             # Another rank may take another kernel, which may not guard against overflow as the first does.
             if self.may_change_values and numbers.is_short and not numbers.is_integral:
                 yield from magnitudes.large_values(call, numbers)
 
     def _in_forms(self, wanted: list[Form], numbers: NumberRange) -> Iterator[Variant]:
-        for call in self._everyday:
+        for call in self._everyday[:1] + self._everyday[1:][-1:]:
             yield from (Variant(replace(call, form=form)) for form in wanted)
         for call in self._everyday[:1]:
             for strided in islice(forms.laid_out(call, Layout.EVERY_OTHER), 1):

@@ -24,6 +24,8 @@ _MOST_ELEMENTS = 600_000
 _OTHER_AXES = 2
 _MOST_COMBINATIONS = 12
 _MOST_ANCHORS = 10
+# An op that gives a tensor for each slice, as `unbind` does, sums nothing, and thousands of tensors are slow to check.
+_MOST_OUTPUTS = 8
 
 # An operand's position, and one of its axes.
 Axis = tuple[int, int]
@@ -185,6 +187,8 @@ def longest(call: Call, direction: Direction, reference: Reference, at_most: int
     small = _output_size(direction.grown(call, base), reference)
     large = _output_size(direction.grown(call, 2 * base), reference)
     if not small or not large:
+        return None
+    if len(reference(direction.grown(call, 2 * base)) or ()) > _MOST_OUTPUTS:
         return None
     power = max(math.log2(large / small), 0)
     for length in (LONG, MEDIUM, SHORT):
