@@ -251,14 +251,16 @@ def has_no_new_values(output: Any, call: Call) -> bool:
     if len(values) == 0:
         return True
     if len(values) == 1:
-        return not call.tensors  # A factory may write a single value without its kernel.
+        # A factory may write a single value without its kernel. Its 0-dim tensors stand for numbers.
+        return all(each.ndim == 0 for each in call.tensors)
     inputs = [values_of(each) for each in call.tensors if each.numel() == len(values)]
     return any((each == values).all() for each in inputs)
 
 
 def is_constant(output: Any) -> bool:
+    """It holds one value throughout, or only zeros and ones, as an identity matrix does."""
     values = values_of(output)
-    return bool((values == values[:1]).all())
+    return bool((values == values[:1]).all() or ((values == 0) | (values == 1)).all())
 
 
 def asks_for_no_work(call: Call) -> bool:

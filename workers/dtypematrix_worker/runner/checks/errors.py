@@ -5,10 +5,14 @@ from __future__ import annotations
 import re
 
 # A control in a float dtype would accept the value, and so make the error look like a refusal.
-_ABOUT_A_VALUE = re.compile(
-    r"value cannot be converted to type|ZeroDivisionError|Integers to negative integer powers", re.IGNORECASE
-)
+_ABOUT_A_NUMBER = "value cannot be converted to type"
+_ABOUT_A_VALUE = re.compile(rf"{_ABOUT_A_NUMBER}|ZeroDivisionError|Integers to negative integer powers", re.IGNORECASE)
 
 
 def is_about_a_value(message: str) -> bool:
     return _ABOUT_A_VALUE.search(message) is not None
+
+
+def is_about_a_number(message: str) -> bool:
+    """One that the dtype cannot hold. It may be an argument's default, and so none of ours."""
+    return _ABOUT_A_NUMBER in message

@@ -89,7 +89,8 @@ class FamilyCases:
         return groups
 
     def _distributions(self) -> dict[str, Case]:
-        if not self.family.random:
+        # A gradient is checked with the draws held fixed.
+        if not self.family.random or self.subject.backward:
             return {}
         call = self.family.random[0].call
         body = with_many_draws(self.family, call, _DRAWS_FOR_THE_BODY)
@@ -120,7 +121,7 @@ class FamilyCases:
         variants = self.family.plan.variants(name, range_of(dtype))
         if name == "real sizes":
             variants = [*variants, *map(Variant, self.family.plan.modest_calls[:_MOST_GROWN])]
-        if self.subject.quirks.is_slow_far_below_zero:
+        if self.subject.quirks.has_poles_below_zero:
             variants = [_not_far_below_zero(each) for each in variants]
         purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION
         baseline = self.family.plan.variants("large values", range_of(dtype)) if name == "other ranks" else []

@@ -6,9 +6,11 @@ import importlib
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..checks.calls import Call, Form, Layout
+from ..checks.ranges import Array
 from .arguments import CARRIERS, Arguments, arranged, build
 from .quirks import Quirks, quirks_of
 from .tensors import convert, is_inexact, outputs_in, tensors_in
@@ -59,6 +61,14 @@ class Subject:
     @property
     def forward(self) -> Subject:
         return Subject(self.info)
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether only one result is right. A gradient is taken of the part of a result that is unique."""
+        return self.quirks.is_unique or self.backward
+
+    def comparable(self, values: Array) -> Array:
+        return values if self.is_unique else np.sort(np.abs(values), axis=None)
 
     def is_like(self, other: Subject | None) -> bool:
         """Entries cannot be compared, so `==` will not do."""

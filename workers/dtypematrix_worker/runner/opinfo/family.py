@@ -13,7 +13,7 @@ from ..checks.variations import sizes
 from ..checks.variations.plan import Plan
 from .evaluation import Subject
 from .evidence import Memory
-from .options import plainer_calls, unset_options, with_option
+from .options import optional_keywords, plainer_calls, unset_options, with_option, without_option
 from .samples import Sample
 from .survey import Facts, survey
 from .tensors import as_array
@@ -121,7 +121,14 @@ class Family:
         if self.subject.info.variant_test_name or self.subject.is_cautious:
             return simplest
         plainer = (each for each in plainer_calls(simplest) if each.data or not simplest.data)
-        return next(filter(self._is_telling, plainer), simplest)
+        return next(filter(self._is_telling, plainer), None) or self._with_required_keywords(simplest)
+
+    def _with_required_keywords(self, sample: Sample) -> Sample:
+        """For a sample that passes by keyword what the op cannot do without, such as a pool's kernel size."""
+        for name in optional_keywords(sample):
+            plainer = without_option(sample, name)
+            sample = plainer if self._is_telling(plainer) else sample
+        return sample
 
     def _with_unset_options(self, forms: list[Sample]) -> Iterator[Sample]:
         for name, value in unset_options(self.subject.info.name, self._samples):

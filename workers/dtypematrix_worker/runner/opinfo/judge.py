@@ -6,7 +6,6 @@ disturbing the wide computation, before we call anything wrong.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -19,24 +18,15 @@ from ..checks.ranges import Array, NumberRange
 from ..checks.severity import are_ordinary, is_ordinary
 from ..checks.tolerance import Tolerance, holds
 from ..protocol import Difference, Source
-from .arguments import build, plain, rounded_values
+from .arguments import plain, rounded_values
 from .comparison import Comparison, in_whole_numbers, unevenness
-from .disturbance import BetweenKernels, Disturbance, RangeWatch
+from .disturbance import RangeWatch
 from .evaluation import Subject
 from .evidence import Evidence, Memory, from_outside, in_a_wide_dtype, witnesses
 from .outside import defines_the_op_otherwise
+from .spread import Spread
 from .survey import Facts
-from .tensors import as_array, complex_of, is_inexact, mapped, name_of, range_of, real_of
-
-# How many pairs of disturbed runs, and how many roundings each is out by.
-_ROUNDS = [(1, 1), (3, 1), (8, 2)]
-_ROUNDS_AT_A_REAL_SIZE = [(1, 2)]
-_ROUNDS_FOR_ELEMENTS = [(1, 1), (1, 1), (2, 2)]
-# A few wrong elements among many may lie at a jump, such as the edge of a histogram's bin. A wider search finds that.
-_ROUND_FOR_JUMPS = (16, 8)
-_FEW = 0.05
-# For integers, a nudge far too small to matter shows which indices hang on a tie.
-_NUDGE = 2.0**-30
+from .tensors import as_array, complex_of, is_inexact, name_of, range_of, real_of
 
 
 @dataclass(frozen=True)
@@ -78,10 +68,6 @@ class Judge:
     @cached_property
     def _numbers(self) -> NumberRange:
         return range_of(self.dtype)
-
-    def _comparable(self, values: Array) -> Array:
-        is_unique = self.subject.quirks.is_unique or self.subject.backward
-        return values if is_unique else np.sort(np.abs(values), axis=None)
 
     @cached_property
     def _observed(self) -> list[Array]:
@@ -165,24 +151,12 @@ class Judge:
         ):
             return Judgement()
 
-        for number, (pairs, roundings) in enumerate(self._rounds(comparisons)):
-            if not self._measure_spread(comparisons, range(100 * number, 100 * number + pairs), roundings):
-                return Judgement()
-            if not any(each.wrong().any() for each in comparisons):
-                return Judgement(evidence.source)
-        return Judgement(evidence.source, self._worst(comparisons))
-
-    def _rounds(self, comparisons: list[Comparison]) -> Iterator[tuple[int, int]]:
-        if self.variant.is_elementwise:
-            yield from _ROUNDS_FOR_ELEMENTS
-        elif self.variant.terms:
-            yield from _ROUNDS_AT_A_REAL_SIZE
-        elif not all(np.isfinite(each).all() for each in self._observed) and not self.is_a_sample:
-            yield _ROUNDS[0]  # No wider search would explain a NaN or an infinity.
-        else:
-            yield from _ROUNDS
-            if all(each.wrong().sum() <= _FEW * each.observed.size for each in comparisons):
-                yield _ROUND_FOR_JUMPS
+        spread = Spread(self.subject, self.variant, self._call, self.dtype, self.is_a_sample, comparisons)
+        undisturbed = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
+        is_explained = spread.explains_the_errors(undisturbed)
+        if is_explained is None:
+            return Judgement()
+        return Judgement(evidence.source, None if is_explained else self._worst(comparisons))
 
     def _worst(self, comparisons: list[Comparison]) -> Difference:
         found = []
@@ -193,8 +167,7 @@ class Judge:
         if self._repeats_each_input:
             row, is_last = worst.index
             return replace(worst, index=[row, -is_last], count=None)
-        is_sorted = not (self.subject.quirks.is_unique or self.subject.backward)
-        return replace(worst, what="sorted magnitude") if is_sorted else worst
+        return worst if self.subject.is_unique else replace(worst, what="sorted magnitude")
 
     def _precision(self, evidence: Evidence, position: int) -> NumberRange:
         """The least precise dtype that had a part in the two results."""
@@ -206,11 +179,11 @@ class Judge:
         precision = self._precision(evidence, position)
         tolerance = Tolerance(precision, output, self.variant.is_elementwise, self.variant.terms)
         is_as_precise = precision.eps == self._numbers.eps == output.eps and evidence.source.kind == "torch"
-        expected = self._comparable(evidence.values[position])
+        expected = self.subject.comparable(evidence.values[position])
         if output.is_integral and expected.dtype.kind != "i":
-            expected = in_whole_numbers(expected.real, self._comparable(self._observed[position]))
+            expected = in_whole_numbers(expected.real, self.subject.comparable(self._observed[position]))
         return Comparison(
-            self._comparable(self._observed[position]),
+            self.subject.comparable(self._observed[position]),
             expected,
             tolerance,
             is_exact=self.facts.moves_values and self._call is self._call.seed.call and is_as_precise,
@@ -219,11 +192,13 @@ class Judge:
         )
 
     def _is_undefined(self, expected: Array, output: NumberRange) -> Array | bool:
+        if self.subject.backward:
+            return np.asarray(np.isnan(expected) & self._input_is_ordinary)  # There is no gradient there.
         if output.kind == "int" and not self._numbers.is_integral:
             return np.asarray(expected == output.lowest)  # It is what x86 makes of a NaN.
         if self.variant.is_elementwise and self._numbers.is_integral and not output.is_integral:
             # An integer becomes a float32 first, and a large one is then another number.
-            return reduce(np.logical_or, (each != each.astype(np.float32) for each in self._rounded_data))
+            return np.asarray(np.any([each != each.astype(np.float32) for each in self._rounded_data], axis=0))
         return False
 
     def _overflows_on_the_way(self, narrow: Any, evidence: Evidence) -> bool:
@@ -243,55 +218,6 @@ class Judge:
             except Exception:
                 return False
         return bool(watch.left_the_range)
-
-    def _disturbed(self, share: float, seed: int) -> list[Array] | None:
-        wide = torch.complex128 if self.dtype.is_complex else torch.float64
-        may_underflow = self.variant.terms > 0 or self.subject.backward
-        floor = self._numbers.smallest / 2 if may_underflow else 0.0
-        disturbance = Disturbance(share, seed, self.variant.is_elementwise, self.variant.keeps_ties, floor)
-        torch.default_generator.manual_seed(0)
-        try:
-            arguments = mapped(build(self._call, wide, via=self.dtype), disturbance.of_an_argument)
-            with BetweenKernels(disturbance):
-                return [self._comparable(as_array(each)) for each in self.subject.on(self._call, arguments)]
-        except Exception:
-            return None
-
-    @cached_property
-    def _undisturbed(self) -> list[Array] | None:
-        wide = torch.complex128 if self.dtype.is_complex else torch.float64
-        evidence = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
-        if evidence is None or evidence.dtype != wide:
-            return None
-        return [self._comparable(each) for each in evidence.values]
-
-    def _measure_spread(self, comparisons: list[Comparison], seeds: range, roundings: int) -> bool:
-        """False if one rounding makes the input invalid, so that it is as ill-conditioned as can be."""
-        middle = self._undisturbed
-        if middle is None or len(middle) != len(comparisons):
-            return self._numbers.is_integral
-        rounding = max(each.tolerance.precision.rounding for each in comparisons)
-        share = min(roundings * rounding or _NUDGE, 0.5)
-        for seed, sign in ((seed, sign) for seed in seeds for sign in (1, -1)):
-            run = self._disturbed(sign * share, seed)
-            if run is None and not self._numbers.is_integral:
-                return False
-            for comparison, centre, moved, output in zip(comparisons, middle, run or [], self.outputs):
-                if moved.shape == centre.shape == comparison.expected.shape and self._may_move(output, moved):
-                    distance = _distance(moved, centre)
-                    # A large call gets few runs, in which some results happen to stay where they are.
-                    typical = np.median(distance) if self.variant.terms and distance.size else 0.0
-                    comparison.spread = np.maximum(comparison.spread, np.maximum(distance, typical))
-        return True
-
-    def _may_move(self, output: Any, moved: Array) -> bool:
-        if is_inexact(output.dtype):
-            return True
-        if self._numbers.is_integral:
-            # An output that stays an integer when the input is a float is an index, and a tie leaves it open.
-            return moved.dtype.kind == "i" and output.dtype != torch.bool
-        # Comparing two tensors involves no rounding. Comparing with a Python number or a tolerance does.
-        return not self.variant.is_elementwise or self._call.seed.has_a_fraction or "close" in self.subject.info.name
 
     def _wrong_shape(self, evidence: Evidence) -> Difference | None:
         expected = [list(each.shape) for each in evidence.values]
@@ -335,10 +261,3 @@ class Judge:
             if difference := unevenness(as_array(output), range_of(output.dtype), self._input_is_ordinary):
                 return replace(difference, output=position)
         return None
-
-
-def _distance(moved: Array, centre: Array) -> Array:
-    """Zero between equal infinities or two NaNs, and infinite between any other pair that is not finite."""
-    is_same = (moved == centre) | (np.isnan(moved) & np.isnan(centre))
-    distance = np.nan_to_num(np.abs(moved * 1.0 - centre), nan=np.inf, posinf=np.inf)
-    return np.where(is_same, 0.0, distance)

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from .samples import Sample
+from .tensors import tensors_in
 
 # These choose the cell, and are no options of the op.
 _PLACEMENT = ("dtype", "device")
@@ -89,6 +90,15 @@ def unset_options(name: str, samples: Sequence[Sample]) -> list[tuple[str, Any]]
         if not is_set and parameter.name not in _NOT_TRIED:
             found += [(parameter.name, value) for value in _other_values(parameter)]
     return sorted(dict.fromkeys(found), key=lambda option: not isinstance(option[1], bool))
+
+
+def optional_keywords(sample: Sample) -> list[str]:
+    """Those that the op may do without."""
+    return [name for name, value in sample.kwargs.items() if name not in _PLACEMENT and not tensors_in(value)]
+
+
+def without_option(sample: Sample, name: str) -> Sample:
+    return replace(sample, kwargs={key: each for key, each in sample.kwargs.items() if key != name}, is_ours=True)
 
 
 def with_option(sample: Sample, name: str, value: Any) -> Sample:

@@ -81,15 +81,15 @@ _FIXED_VALUES = (
     r"searchsorted|bucketize|histogram\w*|histc|bincount|one_hot|ctc_loss|max_unpool\dd|ldl_solve|householder_product"
     r"|ormqr|lu_solve|linspace|logspace"
 )
-# They take one step for each unit that an input is below zero, in torch and in SciPy, and so would never end.
-_SLOW_FAR_BELOW_ZERO = r"zeta|polygamma"
+# Far below zero each float is a pole of theirs, and some take a step for each unit to get there, so would never end.
+_POLES_BELOW_ZERO = r"zeta|polygamma|digamma"
 _UNINITIALISED = r"(new_)?empty\w*|resize_|resize_as_"
 # Their vectors are defined only up to sign and order.
 _NOT_UNIQUE = r"eig|eigh|eigvals|svd|qr|svd_lowrank|pca_lowrank"
 # Each value of their results meets another upstream gradient when the order changes.
 _UNORDERED = r"eig|eigvals"
-# Their gradients differ from the slope on purpose, or hold only for a symmetric or low-rank change of the input.
-_NOT_THE_SLOPE = r"embedding(_bag)?|half|bfloat16|float|chalf|cfloat|to|as_strided\w*|resize_|resize_as_"
+# Their gradients differ from the slope on purpose, or where two values are written to one place.
+_NOT_THE_SLOPE = r"max_unpool\dd|embedding(_bag)?|half|bfloat16|float|chalf|cfloat|to|as_strided\w*|resize_|resize_as_"
 # NumPy's functions mean something else at -0.0, at infinity or where an integer overflows.
 _OWN_EDGE_VALUES = r"angle|frac|heaviside|isclose|lcm"
 
@@ -101,7 +101,7 @@ class Quirks:
     is_slow: bool
     depends_on_layout: bool
     may_change_values: bool
-    is_slow_far_below_zero: bool
+    has_poles_below_zero: bool
     is_of_a_matrix: bool
     is_uninitialised: bool
     is_unique: bool
@@ -123,7 +123,7 @@ def quirks_of(name: str) -> Quirks:
         is_slow=matches(_SLOW),
         depends_on_layout=matches(_DEPENDS_ON_LAYOUT),
         may_change_values=not matches(_FIXED_VALUES),
-        is_slow_far_below_zero=matches(_SLOW_FAR_BELOW_ZERO),
+        has_poles_below_zero=matches(_POLES_BELOW_ZERO),
         is_of_a_matrix=matches(_OF_A_MATRIX),
         is_uninitialised=matches(_UNINITIALISED),
         is_unique=not matches(_NOT_UNIQUE),

@@ -47,7 +47,7 @@ def sorted_draws(values: Array) -> Array:
 
 def _by_numpy(subject: Subject, call: Call, dtype: Any, shape: Shape) -> list[Array] | None:
     sampler = SAMPLERS.get((subject.info.name, subject.info.variant_test_name))
-    if sampler is None or dtype.is_complex or subject.backward:
+    if sampler is None or dtype.is_complex:
         return None
     arguments = build(call, wide_of(dtype), via=dtype)
     args, kwargs = mapped(arguments, lambda each: each.numpy() if isinstance(each, torch.Tensor) else each)

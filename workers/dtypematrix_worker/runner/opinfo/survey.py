@@ -38,16 +38,18 @@ def _has_a_zero_tolerance(sample: Sample) -> bool:
 
 def _is_trivial(sample: Sample, output: Array) -> bool:
     """Whether an op could give this result without computing anything."""
-    inputs = [each.values for each in sample.call.operands]
+    is_the_input = any(np.array_equal(each.values.ravel(), output.ravel()) for each in sample.call.operands[:1])
     if output.size == 0:
         return True
     if output.size == 1:
-        return not sample.data or any(np.array_equal(each.ravel(), output.ravel()) for each in inputs[:1])
+        # A factory may write one value without its kernel. Its tensors, if it has any, stand for numbers.
+        is_a_factory = bool(sample.named_dtypes) and all(each.ndim == 0 for each in sample.data)
+        return is_a_factory or not sample.data or is_the_input
     if (output == output.flat[0]).all():
         return True
     if output.dtype.kind in "fc" and ((output == 0) | (output == 1)).all():
         return True
-    return any(np.array_equal(each.ravel(), output.ravel()) for each in inputs[:1])
+    return is_the_input
 
 
 def _moves_values(sample: Sample, outputs: list[Array]) -> bool:

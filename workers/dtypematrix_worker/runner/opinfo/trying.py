@@ -12,7 +12,8 @@ import torch
 
 from ..checks import distributions
 from ..checks.calls import Call, Variant
-from ..checks.errors import is_about_a_value
+from ..checks.errors import is_about_a_number, is_about_a_value
+from ..checks.tolerance import holds
 from ..protocol import Checked, EnterStage, NoSay, Raised, RaisedOn, Reply, Stage
 from ..session import fell_back
 from .arguments import build, plain
@@ -144,9 +145,18 @@ class CellTrier:
                     return True
         return False
 
+    def _is_our_own_doing(self, error: str, call: Call) -> bool:
+        if not is_about_a_number(error) or call is not call.seed.call:
+            return is_about_a_value(error)
+        numbers = [each for each in call.seed.others if type(each) in (int, float, complex)]
+        numbers += [each.item() for each in call.seed.tensors if not each.ndim]
+        passed = np.array(numbers, complex)
+        held = range_of(self.dtype)
+        return bool(passed.imag.any() or not holds(held, passed.real).all())
+
     def _is_a_fair_refusal(self, tried: Tried) -> bool:
         assert tried.raised is not None
-        if tried.raised.stage != "call" or is_about_a_value(tried.raised.error):
+        if tried.raised.stage != "call" or self._is_our_own_doing(tried.raised.error, tried.variant.call):
             return False
         return self.runs_in_another_dtype(tried.variant.call)
 
