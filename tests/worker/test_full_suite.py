@@ -72,9 +72,9 @@ def test_a_partial_cell_says_whether_the_plainest_call_works(entry, op, dtype, p
 
 def test_an_option_that_no_sample_sets_is_tried(entry):
     result = entry("interpolate.bilinear", "bfloat16")
-    refused = [each.name for each in result.cases if each.status == "unsupported"]
+    refused = [each.input or each.name for each in result.cases if each.status == "unsupported"]
     assert result.status == "partial"
-    assert ["antialias=True" in name for name in refused] == [True]
+    assert ["antialias=True" in each for each in refused] == [True] * len(refused)
 
 
 def test_a_refusal_names_the_op_that_blocks_it(entry):

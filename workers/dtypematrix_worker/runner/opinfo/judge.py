@@ -77,7 +77,8 @@ class Judge:
 
     def judgement(self) -> Judgement:
         quirks = self.subject.quirks
-        if self.subject.backward and not quirks.is_ordered:
+        asks_for_no_order = self._call.seed.kwargs.get("sorted") is False
+        if asks_for_no_order or (self.subject.backward and not quirks.is_ordered):
             return Judgement()
         gives_floats = any(is_inexact(each.dtype) for each in self.outputs)
         wide = in_a_wide_dtype(self.subject, self._call, self.dtype, gives_floats, self.memory)

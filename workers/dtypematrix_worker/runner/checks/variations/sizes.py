@@ -14,6 +14,8 @@ from ..ranges import Array
 
 # bfloat16 stops counting at 256 and float16 at 2,048. Terms of a half overflow float16 past 131,008.
 LONG = 131_101
+# For an image, whose other axes leave less room, and add to its sums.
+HALF_AS_LONG = 65_551
 MEDIUM = 4_099
 SHORT = 521
 # Past a vector or two, and past the sizes at which torch changes to another kernel.
@@ -191,7 +193,8 @@ def longest(call: Call, direction: Direction, reference: Reference, at_most: int
     if len(reference(direction.grown(call, 2 * base)) or ()) > _MOST_OUTPUTS:
         return None
     power = max(math.log2(large / small), 0)
-    for length in (LONG, MEDIUM, SHORT):
+    is_an_image = any(len(each.shape) == 4 for each in call.operands)
+    for length in (LONG, HALF_AS_LONG, MEDIUM, SHORT) if is_an_image else (LONG, MEDIUM, SHORT):
         inputs = max((each.size for each in direction.grown(call, length).operands), default=0)
         # A fixed part of the output hides some of its growth at small sizes.
         outputs = large * (length / (2 * base)) ** math.ceil(power - 0.1)
