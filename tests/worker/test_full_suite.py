@@ -17,8 +17,8 @@ def entry(measure):
         ("2.13.0", "forward"): (
             "dropout,linspace,interpolate.bilinear,cdist,softmax.with_dtype,masked.median,soft_margin_loss,max_pool1d,"
             "linalg.norm,adaptive_avg_pool3d,cross_entropy,randn,rand,rand_like,sin,bitwise_and,empty,view,isclose,"
-            "jiterator_unary,matrix_exp,narrow_copy,var,triu",
-            "float64,float32,float16,bfloat16,float8_e4m3fn,int32,complex64",
+            "jiterator_unary,matrix_exp,narrow_copy,var,triu,pad.constant,lt,local_response_norm,searchsorted",
+            "float64,float32,float16,bfloat16,float8_e4m3fn,int64,int32,complex64",
         ),
         ("2.13.0", "backward"): ("hardtanh,sin,linalg.svd,bitwise_and", "float64,float32,int32"),
         ("2.8.0", "forward"): ("randn,masked.mean", "bfloat16,int32"),
@@ -52,6 +52,7 @@ def caveats(result):
         ("matrix_exp", "float16", "2.13.0", "incorrect"),
         ("matrix_exp", "float32", "2.13.0", "supported"),
         ("var", "float64", "2.13.0", "supported"),
+        ("searchsorted", "complex64", "2.13.0", "unsupported"),
         ("masked.mean", "int32", "2.1.2", "supported"),
         ("masked.mean", "int32", "2.4.1", "supported"),
         ("masked.mean", "int32", "2.8.0", "unsupported"),
@@ -63,7 +64,12 @@ def test_a_status_comes_from_valid_calls_that_reach_a_kernel(entry, op, dtype, v
 
 @pytest.mark.parametrize(
     ("op", "dtype", "plainest_call_works"),
-    [("linalg.norm", "float16", True), ("max_pool1d", "int32", False), ("cdist", "float16", False)],
+    [
+        ("linalg.norm", "float16", True),
+        ("max_pool1d", "int32", False),
+        ("cdist", "float16", False),
+        ("local_response_norm", "float16", True),
+    ],
 )
 def test_a_partial_cell_says_whether_the_plainest_call_works(entry, op, dtype, plainest_call_works):
     result = entry(op, dtype)
@@ -75,6 +81,10 @@ def test_an_option_that_no_sample_sets_is_tried(entry):
     refused = [each.input or each.name for each in result.cases if each.status == "unsupported"]
     assert result.status == "partial"
     assert ["antialias=True" in each for each in refused] == [True] * len(refused)
+
+
+def test_a_python_scalar_is_tried_in_place_of_a_second_tensor(entry):
+    assert ("2-D, float", "supported") in [(each.name, each.status) for each in entry("lt", "float16").cases]
 
 
 def test_a_refusal_names_the_op_that_blocks_it(entry):
@@ -96,6 +106,8 @@ FAULTS = [
     ("linalg.norm", "float32", "2.13.0", "forward", "large values", "serious"),
     ("narrow_copy", "int32", "2.13.0", "forward", "out argument", "serious"),
     ("soft_margin_loss", "float16", "2.13.0", "forward", "every input", "serious"),
+    ("pad.constant", "int64", "2.13.0", "forward", "large integers", "serious"),
+    ("lt", "int32", "2.13.0", "forward", "scalars out of range", "minor"),
     ("hardtanh", "float32", "2.13.0", "backward", "non-finite", "minor"),
     ("randn", "bfloat16", "2.8.0", "forward", "distribution tails", "serious"),
     ("batch_norm", "float16", "2.4.1", "backward", "real sizes, channels last", "serious"),
@@ -121,6 +133,7 @@ def test_a_fault_beyond_the_samples_is_a_caveat_with_a_script_that_fails(
         ("randn", "bfloat16", "2.13.0", "forward", "distribution tails"),
         ("batch_norm", "float16", "2.8.0", "backward", "real sizes, channels last"),
         ("adaptive_avg_pool3d", "float32", "2.13.0", "forward", "real sizes"),
+        ("triu", "int64", "2.13.0", "forward", "large integers"),
     ],
 )
 def test_a_fault_is_absent_where_it_is_mended(entry, op, dtype, version, mode, case):

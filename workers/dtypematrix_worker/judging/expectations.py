@@ -71,6 +71,10 @@ class Trial:
         return True
 
     @property
+    def has_ordinary_scalars(self) -> bool:
+        return True
+
+    @property
     def forward(self) -> "Trial":
         return replace(self, mode="forward") if self.checks_gradients else self
 

@@ -33,7 +33,7 @@ def _is_serious(trial: Trial, expected: Array, found: Comparison) -> Array:
     ordinary = [severity.is_ordinary(each.values, each.format.numbers) for each in trial.case.tensors.values()]
     if _is_elementwise(trial, expected.shape):
         return severity.is_serious(expected, found.observed, numbers, 1, np.logical_and.reduce(ordinary))
-    all_are_ordinary = all(each.all() for each in ordinary)
+    all_are_ordinary = trial.has_ordinary_scalars and all(each.all() for each in ordinary)
     return severity.is_serious(expected, found.observed, numbers, severity.scale_of(expected), all_are_ordinary)
 
 

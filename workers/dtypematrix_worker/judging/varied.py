@@ -44,11 +44,17 @@ class VariedTrial(Trial):
     terms: int = field(default=0, kw_only=True)
     # Its values are equal on purpose, so what rounding them apart would do is no excuse.
     keeps_ties: bool = field(default=False, kw_only=True)
+    # It passes a Python number that the dtype cannot hold.
+    is_out_of_range: bool = field(default=False, kw_only=True)
 
     @property
     def may_flush(self) -> bool:
         """The tolerance allows for that where it is legitimate."""
         return False
+
+    @property
+    def has_ordinary_scalars(self) -> bool:
+        return not self.is_out_of_range
 
     def _precision(self, out: Format) -> Format:
         return out if self.format.is_integral or out.eps > self.format.eps else self.format

@@ -31,7 +31,13 @@ _LARGEST_SEED = 10_000
 # One sign shows what a sum loses, and nearly every float holds these exactly.
 _UPSTREAM = np.array([4, 7, 5, 8, 6, 5, 7, 4, 8, 6, 7]) / 8
 # In a framework that compiles a program for each new shape and dtype, these kinds try only so many variants.
-_MOST_IF_COMPILED = {"real sizes": 2, "other ranks": 1, "float32 operands": 1, "one tensor twice": 2}
+_MOST_IF_COMPILED = {
+    "real sizes": 2,
+    "other ranks": 1,
+    "float32 operands": 1,
+    "one tensor twice": 2,
+    "large integers": 2,
+}
 
 
 def _is_a_seed(case: Case) -> bool:
@@ -210,7 +216,13 @@ class Variations:
         # Only a long sum of one sign has a single right way to overflow.
         if not variant.terms and any(_overflows(each, trial.result_format) for each in outputs):
             raise NotApplicable
-        return VariedTrial(**vars(trial), values=values, terms=variant.terms, keeps_ties=variant.keeps_ties)
+        return VariedTrial(
+            **vars(trial),
+            values=values,
+            terms=variant.terms,
+            keeps_ties=variant.keeps_ties,
+            is_out_of_range=variant.is_out_of_range,
+        )
 
     def _control(self, kind: str, variant: Variant) -> Trial | None:
         # These have the shapes of an ordinary case, which was right. But a gradient's formula may not expect ties.

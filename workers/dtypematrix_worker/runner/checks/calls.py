@@ -78,6 +78,8 @@ class Call:
     # Its arguments other than tensors, as text. Calls that have the same differ only in their tensors.
     options: str = ""
     form: Form = Form.PLAIN
+    # The Python floats among its other arguments.
+    fractions: tuple[float, ...] = ()
 
     @property
     def data_positions(self) -> list[int]:
@@ -103,6 +105,10 @@ class Variant:
     terms: int = 0
     # Its values are equal on purpose, so what rounding them apart would do is no excuse.
     keeps_ties: bool = False
+    # It passes a Python number that the dtype cannot hold.
+    is_out_of_range: bool = False
+    # Its outputs, for a reference that cannot compute them directly.
+    expected: list[Array] | None = None
 
 
 # The reference's outputs for a call, or None if the call is not valid for the op.

@@ -1,7 +1,8 @@
 """How much a wrong result matters.
 
 It is serious if ordinary input gives a crash, a wrong shape or dtype, a NaN or an infinity, or a value that is
-plainly another number. It is minor if the error is small, or if the input is NaN, infinite or subnormal.
+plainly another number. It is minor if the error is small, if the input is NaN, infinite or subnormal, or if a Python
+scalar is beyond the dtype's range, which frameworks document that they do not check.
 """
 
 from __future__ import annotations

@@ -69,17 +69,22 @@ def rounded_values(call: Call, dtype: Any) -> list[Array]:
     return [as_array(unarranged(call, position, dtype)) for position in range(len(call.operands))]
 
 
-def with_tensors(call: Call, tensors: list[Any], dtype: Any, device: Any = None) -> Arguments:
+def with_tensors(call: Call, tensors: list[Any], dtype: Any, device: Any = None, via: Any = None) -> Arguments:
     """The sample's arguments, with these tensors and the call's numbers in place of its own."""
     sample: Sample = call.seed
     next_tensor = iter(tensors).__next__
     next_number = iter(call.numbers).__next__
+    next_fraction = iter(call.fractions).__next__
+    # Beside booleans, any other number would make the call one of int64.
+    takes_a_boolean = sample.has_our_scalar and (via or dtype) == torch.bool
 
     def change(each: Any) -> Any:
         if isinstance(each, torch.Tensor):
             return next_tensor()
         if type(each) is int:
-            return next_number()
+            return bool(next_number()) if takes_a_boolean else next_number()
+        if type(each) is float:
+            return next_fraction()
         if isinstance(each, torch.dtype):
             return sample.dtype_argument(each, dtype)
         is_a_device = isinstance(each, torch.device) or (isinstance(each, str) and each == "cpu")
@@ -97,7 +102,7 @@ def build(call: Call, dtype: Any, device: Any = None, via: Any = None) -> Argume
             tensors.append(arranged(tensor, operand.repeats, operand.layout))
         else:
             tensors.append(tensors[operand.same_as])
-    return with_tensors(call, tensors, dtype, device)
+    return with_tensors(call, tensors, dtype, device, via)
 
 
 def _is_plain(operand: Operand, keeps_aliases: bool) -> bool:

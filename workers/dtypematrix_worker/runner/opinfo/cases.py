@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import distributions
-from ..checks.calls import Variant
+from ..checks.calls import Call, Variant
 from ..checks.variations.plan import KINDS
 from .evaluation import Subject
 from .family import Family
@@ -55,6 +55,10 @@ class Case:
     baseline: Sequence[Variant] = ()
 
 
+def _has_many_values(call: Call) -> bool:
+    return all(call.operands[position].size > 1 for position in call.data_positions)
+
+
 def _not_far_below_zero(variant: Variant) -> Variant:
     call = variant.call
     kept = call.with_values(call.data_positions, lambda values: np.where(values.real < _FAR_BELOW_ZERO, 1, values))
@@ -79,7 +83,8 @@ class FamilyCases:
     def _groups(self) -> dict[str, Case]:
         family = self.family
         plainest = next(iter(family.named.values())).call
-        others = [*(each.call for each in family.unnamed), *family.plan.modest_calls[:_MOST_GROWN]]
+        other_ranks = [each for each in family.plan.calls_of_other_ranks if _has_many_values(each)]
+        others = [*(each.call for each in family.unnamed), *family.plan.modest_calls[:_MOST_GROWN], *other_ranks]
         unusual = [each.call for each in family.unusual]
         groups = {}
         if others:

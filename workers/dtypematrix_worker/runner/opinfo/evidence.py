@@ -81,7 +81,7 @@ def _identity(call: Call, dtype: Any) -> Hashable:
         (_values_as_held(call, position, dtype), each.values.shape, each.repeats, each.same_as)
         for position, each in enumerate(call.operands)
     ]
-    return call.seed, call.numbers, *operands
+    return call.seed, call.numbers, call.fractions, *operands
 
 
 def in_a_wide_dtype(subject: Subject, call: Call, dtype: Any, gives_floats: bool, memory: Memory) -> Evidence | None:

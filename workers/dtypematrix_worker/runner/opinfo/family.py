@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from ..checks.calls import Call
 from ..checks.ranges import Array
@@ -13,7 +13,7 @@ from ..checks.variations import sizes
 from ..checks.variations.plan import Plan
 from .evaluation import Subject
 from .evidence import Memory
-from .options import optional_keywords, plainer_calls, unset_options, with_option, without_option
+from .options import optional_keywords, plainer_calls, unset_options, with_a_scalar, with_option, without_option
 from .samples import Sample
 from .survey import Facts, survey
 from .tensors import as_array
@@ -135,13 +135,17 @@ class Family:
             tries = (with_option(each, name, value) for each in forms[:_TRIES_FOR_AN_OPTION])
             yield from islice(filter(self._is_telling, tries), 1)
 
+    def _with_a_scalar(self, forms: list[Sample]) -> Iterator[Sample]:
+        tries = (each for form in forms for each in with_a_scalar(self.subject.info.name, form))
+        return islice(filter(self._is_telling, tries), 1)
+
     @cached_property
     def named(self) -> dict[str, Sample]:
         """The samples that are cases of their own, by name. The plainest call is first."""
         forms = list(islice(_with_new_features([self._plainest(), *self._telling]), _MOST_FORMS))
-        options = islice(self._with_unset_options(forms), 0 if self.subject.is_cautious else _MOST_OPTIONS)
+        ours = chain(islice(self._with_unset_options(forms), _MOST_OPTIONS), self._with_a_scalar(forms))
         named: dict[str, Sample] = {}
-        for sample in (*forms, *options):
+        for sample in forms if self.subject.is_cautious else (*forms, *ours):
             named.setdefault(sample.name, sample)
         return named
 

@@ -97,6 +97,8 @@ class Judge:
         return judgement
 
     def _by_the_best_evidence(self, wide: Evidence) -> Judgement:
+        if self.variant.expected is not None:
+            return self._against(replace(wide, values=self.variant.expected))
         outside = from_outside(self.subject, self._call, self.dtype, wide) if self.looks_outside else None
         if outside is not None:
             judgement = self._against(outside)
@@ -205,7 +207,7 @@ class Judge:
     def _overflows_on_the_way(self, narrow: Any, evidence: Evidence) -> bool:
         """Integers wrap by design. A float that overflows on the way to a result that it can hold is at fault."""
         is_excused = self.is_a_sample or range_of(narrow).is_integral or narrow != self.dtype
-        if not is_excused or range_of(narrow).bits == 64:
+        if not is_excused or range_of(narrow).bits == 64 or self.variant.is_out_of_range:
             return False
         if self._numbers.is_integral and evidence.source.kind == "catalogue":
             return False  # NumPy wrapped too.
@@ -252,6 +254,8 @@ class Judge:
     @cached_property
     def _input_is_ordinary(self) -> Array | bool:
         """For each element of an elementwise call, and otherwise for the call as a whole."""
+        if self.variant.is_out_of_range:
+            return False
         data = self._rounded_data
         if self.variant.is_elementwise:
             return reduce(np.logical_and, (is_ordinary(each, self._numbers) for each in data))

@@ -1,4 +1,4 @@
-"""Calls that the catalogue lacks: the plainest one, and those with an option that no sample sets."""
+"""Calls that the catalogue lacks: the plainest, one with a Python scalar, and those with an option no sample sets."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .samples import Sample
-from .tensors import tensors_in
+from .tensors import is_inexact, tensors_in
 
 # These choose the cell, and are no options of the op.
 _PLACEMENT = ("dtype", "device")
@@ -51,11 +51,15 @@ def _of_the_python_function(name: str) -> list[_Parameter]:
     ]
 
 
-def _of_the_kernels(name: str) -> list[_Parameter]:
+def _schemas(name: str) -> list[Any]:
     kernel = name.removeprefix("nn.functional.").replace(".", "_")
+    return list(torch._C._jit_get_schemas_for_operator(f"aten::{kernel}"))
+
+
+def _of_the_kernels(name: str) -> list[_Parameter]:
     return [
         _Parameter(each.name, None if each.kwarg_only else position, each.default_value)
-        for schema in torch._C._jit_get_schemas_for_operator(f"aten::{kernel}")
+        for schema in _schemas(name)
         for position, each in enumerate(schema.arguments)
     ]
 
@@ -90,6 +94,20 @@ def unset_options(name: str, samples: Sequence[Sample]) -> list[tuple[str, Any]]
         if not is_set and parameter.name not in _NOT_TRIED:
             found += [(parameter.name, value) for value in _other_values(parameter)]
     return sorted(dict.fromkeys(found), key=lambda option: not isinstance(option[1], bool))
+
+
+def _takes_a_scalar_second(name: str) -> bool:
+    starts = [[str(each.type) for each in schema.arguments[:2]] for schema in _schemas(name)]
+    return ["Tensor", "number"] in starts or ["Tensor", "Optional[number]"] in starts
+
+
+def with_a_scalar(name: str, sample: Sample) -> Iterator[Sample]:
+    """The catalogue gives most ops two tensors. Programs as often write `x < 2`, which may take another kernel."""
+    starts_with_data = [id(each) for each in sample.args[:2]] == [id(each) for each in sample.data[:2]]
+    if len(sample.args) >= 2 and starts_with_data and _takes_a_scalar_second(name):
+        # Every dtype holds it.
+        scalar = 2.0 if is_inexact(sample.dtype) else 2
+        yield replace(sample, args=(sample.args[0], scalar), is_ours=True, has_our_scalar=True)
 
 
 def optional_keywords(sample: Sample) -> list[str]:

@@ -38,6 +38,7 @@ class Sample:
     # We took its options away, or set one. What the catalogue says about its own samples may then not hold.
     is_ours: bool = False
     has_our_option: bool = False
+    has_our_scalar: bool = False
 
     @cached_property
     def tensors(self) -> list[Any]:
@@ -51,7 +52,8 @@ class Sample:
     def call(self) -> Call:
         operands = tuple(Operand(as_array(each), self._role(index)) for index, each in enumerate(self.tensors))
         numbers = tuple(each for each in self.others if type(each) is int)
-        return Call(self, operands, numbers, options=repr((self.others, sorted(self.kwargs))))
+        fractions = tuple(each for each in self.others if type(each) is float)
+        return Call(self, operands, numbers, repr((self.others, sorted(self.kwargs))), fractions=fractions)
 
     def _role(self, position: int) -> Role:
         if not self.takes_the_cells_dtype(self.tensors[position].dtype):
@@ -210,7 +212,10 @@ def _is_usable(sample: Sample, backward: bool) -> bool:
 def samples_of(info: Any, dtype: Any, backward: bool) -> list[Sample]:
     samples = [_as_a_sample(each, info, dtype) for each in _generated(info, dtype, backward)]
     _mark_requests_to_widen(samples, info, backward)
-    return [each for each in samples if _is_usable(each, backward)]
+    usable = [each for each in samples if _is_usable(each, backward)]
+    # A generator may give its empty samples and then fail, for want of a kernel in this dtype.
+    are_all_empty = all(each.data and not any(tensor.numel() for tensor in each.data) for each in usable)
+    return [] if are_all_empty else usable
 
 
 def generating_dtypes(dtype: Any, backward: bool) -> list[Any]:

@@ -51,7 +51,11 @@ def large_mean(call: Call, numbers: NumberRange) -> Iterator[Variant]:
 
 
 def constant_rows(call: Call, numbers: NumberRange) -> Iterator[Variant]:
-    for constant in (0.0, min(_LARGE_CONSTANT, numbers.highest / 64)):
+    constants = [0.0, min(_LARGE_CONSTANT, numbers.highest / 64)]
+    if numbers.is_short and numbers.is_signed:
+        # So a row of masked logits looks.
+        constants.append(-numbers.highest / 4)
+    for constant in constants:
         filled = call.with_values(call.data_positions[:1], partial(np.full_like, fill_value=constant))
         yield Variant(filled, keeps_ties=True)
 

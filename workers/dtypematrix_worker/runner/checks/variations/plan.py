@@ -10,7 +10,7 @@ from typing import Callable
 
 from ..calls import Call, Form, Layout, Reference, Variant
 from ..ranges import NumberRange
-from . import edges, forms, magnitudes, sizes
+from . import edges, forms, integers, magnitudes, sizes
 
 _MAGNITUDES = {
     "large values": magnitudes.large_values,
@@ -33,6 +33,8 @@ KINDS = (
     "out argument",
     "one tensor twice",
     "float32 operands",
+    "large integers",
+    "scalars out of range",
 )
 
 # How many of an op's ordinary calls are varied, and how many grown calls it gets.
@@ -43,6 +45,7 @@ _RANKS_WITH_LARGE_VALUES = 2
 _MOST_LONG_CALLS = 5
 _MOST_LONG_CALLS_IF_WIDE = 1
 _MOST_SHORTER_CALLS = 2
+_MOST_SCALARS = 2
 
 
 @dataclass(frozen=True)
@@ -138,9 +141,22 @@ class Plan:
         return variants + [variant for each in medium for variant in self._grown(each, sizes.MEDIUM)]
 
     @cached_property
-    def _other_ranks(self) -> list[Call]:
+    def calls_of_other_ranks(self) -> list[Call]:
         seeds = self._compound if self.may_grow else []
         return [each for seed in seeds for each in forms.other_ranks(seed, self.reference)]
+
+    @cached_property
+    def _scalars(self) -> list[integers.CallWith]:
+        seeds = _with_distinct_options(list(self.seeds)) if self.may_change_values else []
+        found = (each for seed in seeds for each in integers.scalars(seed, self.reference))
+        return list(islice(found, _MOST_SCALARS))
+
+    @cached_property
+    def _beyond_float64(self) -> list[Variant]:
+        seeds = self.seeds[:_SEEDS_TO_VARY] if self.may_change_values else []
+        offsets = [each for seed in seeds for each in integers.offsets(seed, self.reference)]
+        calls = [*self._scalars, *offsets]
+        return [variant for each in calls for variant in integers.beyond_float64(each, self.reference)]
 
     @cached_property
     def _everyday(self) -> list[Call]:
@@ -167,6 +183,8 @@ class Plan:
             "out argument": partial(self._in_forms, [Form.OUT, Form.STRIDED_OUT]),
             "one tensor twice": self._with_one_tensor_twice,
             "float32 operands": self._with_float32,
+            "large integers": self._with_large_integers,
+            "scalars out of range": self._with_scalars_out_of_range,
         }
         return list(makers[kind](numbers))
 
@@ -208,9 +226,9 @@ class Plan:
                 yield from map(Variant, islice(forms.laid_out(call, layout), most))
 
     def _in_other_ranks(self, numbers: NumberRange) -> Iterator[Variant]:
-        for call in self._other_ranks:
+        for call in self.calls_of_other_ranks:
             yield Variant(call)
-        for call in self._other_ranks[:_RANKS_WITH_LARGE_VALUES]:
+        for call in self.calls_of_other_ranks[:_RANKS_WITH_LARGE_VALUES]:
             # Another rank may take another kernel, which may not guard against overflow as the first does.
             if self.may_change_values and numbers.is_short and not numbers.is_integral:
                 yield from magnitudes.large_values(call, numbers)
@@ -237,6 +255,14 @@ class Plan:
     def _with_float32(self, numbers: NumberRange) -> Iterator[Variant]:
         for call in [*self.seeds[:_SEEDS_TO_GROW], *self.modest_calls[:1]]:
             yield from map(Variant, forms.with_float32(call, numbers))
+
+    def _with_large_integers(self, numbers: NumberRange) -> list[Variant]:
+        return self._beyond_float64 if numbers.kind == "int" and numbers.bits == 64 else []
+
+    def _with_scalars_out_of_range(self, numbers: NumberRange) -> Iterator[Variant]:
+        if numbers.kind == "int" and numbers.bits < 64:
+            for call_with in self._scalars:
+                yield from integers.out_of_range(call_with, numbers)
 
 
 def _rank(call: Call) -> int:
