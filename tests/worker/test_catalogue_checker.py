@@ -113,6 +113,15 @@ def test_a_fault_that_no_sample_shows_is_found_by_its_variation(wrong_cases, nam
     assert case in wrong_cases(name, "float16", fault, of_variations=True)
 
 
+@pytest.mark.parametrize("name", ["amax", "median", "tril", "full_like"])
+def test_an_integer_that_went_through_float64_is_found(wrong_cases, name):
+    def through_float64(result, _):
+        return result.double().long() if torch.is_tensor(result) else result
+
+    assert wrong_cases(name, "int64", unchanged, of_variations=True) == {}
+    assert "large integers" in wrong_cases(name, "int64", through_float64, of_variations=True)
+
+
 def test_the_scripts_of_right_cases_pass(catalogue):
     cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
     jobs = [EntryJob("script", "atan2", "bfloat16", False, False, case) for case in cases]

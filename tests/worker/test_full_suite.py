@@ -17,7 +17,7 @@ def entry(measure):
         ("2.13.0", "forward"): (
             "dropout,linspace,interpolate.bilinear,cdist,softmax.with_dtype,masked.median,soft_margin_loss,max_pool1d,"
             "linalg.norm,adaptive_avg_pool3d,cross_entropy,randn,rand,rand_like,sin,bitwise_and,empty,view,isclose,"
-            "jiterator_unary,matrix_exp,narrow_copy,var,triu,pad.constant,lt,local_response_norm,searchsorted",
+            "jiterator_unary,matrix_exp,narrow_copy,var,triu,pad.constant,lt,local_response_norm,searchsorted,__rand__,stft",
             "float64,float32,float16,bfloat16,float8_e4m3fn,int64,int32,complex64",
         ),
         ("2.13.0", "backward"): ("hardtanh,sin,linalg.svd,bitwise_and", "float64,float32,int32"),
@@ -52,6 +52,9 @@ def caveats(result):
         ("matrix_exp", "float16", "2.13.0", "incorrect"),
         ("matrix_exp", "float32", "2.13.0", "supported"),
         ("var", "float64", "2.13.0", "supported"),
+        ("__rand__", "float32", "2.13.0", "unsupported"),
+        ("stft", "float32", "2.13.0", "supported"),
+        ("isclose", "float8_e4m3fn", "2.13.0", "unsupported"),
         ("searchsorted", "complex64", "2.13.0", "unsupported"),
         ("masked.mean", "int32", "2.1.2", "supported"),
         ("masked.mean", "int32", "2.4.1", "supported"),

@@ -110,7 +110,11 @@ class Subject:
             importlib.import_module("torch._dynamo").reset()
             op = self.info.op
             return torch.compile(lambda: op(*args, **kwargs))()
-        return self.info.op(*args, **kwargs)
+        result = self.info.op(*args, **kwargs)
+        if result is NotImplemented:
+            # A method such as `__radd__` refuses in this way, and Python's operator would raise.
+            raise TypeError("unsupported operand type(s)")
+        return result
 
     def _in_place(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # Autograd forbids overwriting a leaf.

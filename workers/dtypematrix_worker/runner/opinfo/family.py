@@ -15,7 +15,7 @@ from .evaluation import Subject
 from .evidence import Memory
 from .options import optional_keywords, plainer_calls, unset_options, with_a_scalar, with_option, without_option
 from .samples import Sample
-from .survey import Facts, survey
+from .survey import Facts, Work, survey
 from .tensors import as_array
 
 _COMBINATIONS = 16
@@ -97,12 +97,12 @@ class Family:
         return [each for each in self._valid if each not in ordinary]
 
     @cached_property
-    def _does_nothing_else(self) -> bool:
-        """A view, or an op such as `zeros`, never has more to do than a shortcut has."""
-        return all(self.facts(each).is_shortcut for each in self.ordinary)
+    def _most_work(self) -> Work:
+        """A view, or an op such as `zeros`, never has more to do than another op's shortcut has."""
+        return max(self.facts(each).work for each in self.ordinary)
 
     def is_shortcut(self, sample: Sample) -> bool:
-        return self.facts(sample).is_shortcut and not self._does_nothing_else
+        return self.facts(sample).work < self._most_work
 
     @cached_property
     def _telling(self) -> list[Sample]:
@@ -113,7 +113,13 @@ class Family:
 
     def _is_telling(self, sample: Sample) -> bool:
         is_finite = self.facts(sample).is_finite or not self.facts(self._telling[0]).is_finite
-        return self._is_valid(sample) and is_finite and not self.is_shortcut(sample)
+        return self._suits_the_family(sample) and is_finite and not self.is_shortcut(sample)
+
+    def _suits_the_family(self, sample: Sample) -> bool:
+        """A call that we made may be valid for complex input alone, as `stft` without `return_complex` is."""
+        runs_in = self.facts(sample).runs_in
+        others_run_in = self.facts(self._telling[0]).runs_in
+        return runs_in is not None and (not runs_in.is_complex or others_run_in is None or others_run_in.is_complex)
 
     def _plainest(self) -> Sample:
         simplest = min(self._telling, key=lambda each: len(each.parts))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ from .tensors import as_array, is_inexact, wide_of
 CONTROLS = (torch.float64, torch.float32, torch.complex128, torch.int64, torch.bool)
 
 
+class Work(IntEnum):
+    """How much a call is known to do, from least to most."""
+
+    # Its arguments tell the op to leave out a part of its work.
+    SKIPPED = 0
+    # Its result could be had without a kernel.
+    PERHAPS_NONE = 1
+    SOME = 2
+
+
 @dataclass(frozen=True)
 class Facts:
     # The first dtype in which it runs on the CPU. None if there is none.
@@ -24,8 +35,7 @@ class Facts:
     # A sample that masks a whole row, say, gives NaN. It shows nothing about a dtype that has no NaN.
     is_finite: bool = False
     is_random: bool = False
-    # It may have reached no kernel.
-    is_shortcut: bool = False
+    work: Work = Work.SOME
     # Each of its results is one of its inputs or zero, so no rounding is to be expected.
     moves_values: bool = False
 
@@ -50,6 +60,14 @@ def _is_trivial(sample: Sample, output: Array) -> bool:
     if output.dtype.kind in "fc" and ((output == 0) | (output == 1)).all():
         return True
     return is_the_input
+
+
+def _work_of(sample: Sample, outputs: list[Array], is_random: bool) -> Work:
+    if _has_a_zero_tolerance(sample):
+        return Work.SKIPPED
+    if outputs and not is_random and _is_trivial(sample, outputs[0]):
+        return Work.PERHAPS_NONE
+    return Work.SOME
 
 
 def _moves_values(sample: Sample, outputs: list[Array]) -> bool:
@@ -77,12 +95,11 @@ def _facts_in(subject: Subject, sample: Sample, dtype: Any) -> Facts:
         return Facts(dtype, is_finite=True)
 
     arrays = [as_array(each) for each in outputs]
-    is_trivial = bool(arrays) and all(_is_trivial(sample, each) for each in arrays[:1])
     return Facts(
         dtype,
         is_finite=all(np.isfinite(each).all() for each in arrays),
         is_random=is_random,
-        is_shortcut=(is_trivial and not is_random) or _has_a_zero_tolerance(sample),
+        work=_work_of(sample, arrays, is_random),
         moves_values=is_inexact(sample.dtype) and not subject.backward and _moves_values(sample, arrays),
     )
 
