@@ -260,7 +260,9 @@ def has_no_new_values(output: Any, call: Call) -> bool:
 def is_constant(output: Any) -> bool:
     """It holds one value throughout, or only zeros and ones, as an identity matrix does."""
     values = values_of(output)
-    return bool((values == values[:1]).all() or ((values == 0) | (values == 1)).all())
+    # float8_e8m0fnu has no zero, and its smallest value stands in.
+    is_zero = (values == 0) | (values == 2.0**-127)
+    return bool((values == values[:1]).all() or (is_zero | (values == 1)).all())
 
 
 def asks_for_no_work(call: Call) -> bool:

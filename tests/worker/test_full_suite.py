@@ -18,7 +18,7 @@ def entry(measure):
             "dropout,linspace,interpolate.bilinear,cdist,softmax.with_dtype,masked.median,soft_margin_loss,max_pool1d,"
             "linalg.norm,adaptive_avg_pool3d,cross_entropy,randn,rand,rand_like,sin,bitwise_and,empty,view,isclose,"
             "jiterator_unary,matrix_exp,narrow_copy,var,triu,pad.constant,lt,local_response_norm,searchsorted,__rand__,stft",
-            "float64,float32,float16,bfloat16,float8_e4m3fn,int64,int32,complex64",
+            "float64,float32,float16,bfloat16,float8_e4m3fn,int64,int32,uint8,complex64",
         ),
         ("2.13.0", "backward"): ("hardtanh,sin,linalg.svd,bitwise_and", "float64,float32,int32"),
         ("2.8.0", "forward"): ("randn,masked.mean", "bfloat16,int32"),
@@ -90,6 +90,11 @@ def test_a_python_scalar_is_tried_in_place_of_a_second_tensor(entry):
     assert ("2-D, float", "supported") in [(each.name, each.status) for each in entry("lt", "float16").cases]
 
 
+def test_a_default_that_the_dtype_cannot_hold_is_a_refusal(measure):
+    (result,) = measure("torch", "2.13.0", "pad.constant", "float8_e8m0fnu", "forward", True).values()
+    assert (result.status, result.plainest_call_works) == ("partial", False)
+
+
 def test_a_refusal_names_the_op_that_blocks_it(entry):
     assert entry("isclose", "float8_e4m3fn").blocked_by == "mul"
 
@@ -110,7 +115,7 @@ FAULTS = [
     ("narrow_copy", "int32", "2.13.0", "forward", "out argument", "serious"),
     ("soft_margin_loss", "float16", "2.13.0", "forward", "every input", "serious"),
     ("pad.constant", "int64", "2.13.0", "forward", "large integers", "serious"),
-    ("lt", "int32", "2.13.0", "forward", "scalars out of range", "minor"),
+    ("lt", "uint8", "2.13.0", "forward", "scalars out of range", "minor"),
     ("hardtanh", "float32", "2.13.0", "backward", "non-finite", "minor"),
     ("randn", "bfloat16", "2.8.0", "forward", "distribution tails", "serious"),
     ("batch_norm", "float16", "2.4.1", "backward", "real sizes, channels last", "serious"),

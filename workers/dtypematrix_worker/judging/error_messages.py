@@ -8,9 +8,7 @@ from dtypematrix.errors import BadName
 from dtypematrix.names.ops import core_op
 from dtypematrix.refusals import NO_KERNEL_OR_OP, NO_SUCH_DTYPE, any_of, missing_kernel
 from dtypematrix_worker.runner.checks.errors import is_about_a_value
-from dtypematrix_worker.runner.protocol import (
-    Raised,
-)
+from dtypematrix_worker.runner.protocol import Raised, RaisedOn
 
 _KEPT_LENGTH = 400
 
@@ -52,7 +50,7 @@ def cause_of(reply: Raised) -> Cause:
     message = reply.error
     if _HOST_FAULT_TYPES & set(reply.types) or is_host_fault(message):
         return Cause.HOST
-    if is_about_a_value(message):
+    if is_about_a_value(message) and not isinstance(reply, RaisedOn):
         return Cause.INPUT
     # While we build inputs or read outputs, a missing kernel is not the op's.
     refusal = NO_KERNEL_OR_OP if reply.stage == "call" else NO_SUCH_DTYPE

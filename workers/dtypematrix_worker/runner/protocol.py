@@ -328,7 +328,7 @@ class NoSay(Ran):
 
 @dataclass(frozen=True)
 class RaisedOn(Raised):
-    """One of a case's several calls raised."""
+    """A call raised, and the runner has found that none of the values which we passed is to blame."""
 
     # Its arguments in words.
     input: str

@@ -98,9 +98,14 @@ class PaddleAdapter(Adapter):
         array = laid_out(host_array(wire, _CARRIERS[name]), wire, np.transpose)
         return paddle.to_tensor(array.copy()).view(self.dtype(name))
 
+    def _name_of(self, dtype: Any) -> str:
+        # `paddle.uint16` prints as "paddle.bfloat16", though it is another dtype.
+        if dtype == getattr(self.paddle, "uint16", None) and dtype != self.paddle.bfloat16:
+            return "uint16"
+        return str(dtype).rpartition(".")[2].lower()
+
     def to_wire(self, output: Any) -> OutputTensor:
-        name = str(output.dtype).rpartition(".")[2].lower()
-        return OutputTensor(name, tuple(output.shape), output.numpy().tobytes())
+        return OutputTensor(self._name_of(output.dtype), tuple(output.shape), output.numpy().tobytes())
 
     def is_elsewhere(self, output: Any) -> bool:
         return self.backend.is_accelerator and not output.place.is_gpu_place()

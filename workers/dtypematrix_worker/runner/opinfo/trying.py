@@ -234,9 +234,12 @@ class CellTrier:
             return NoSay(None)
         call = tried.variant.call
         if tried.raised is not None:
-            if case.purpose in (Purpose.FORM, Purpose.DISTRIBUTION):
-                return tried.raised
             raised = tried.raised
+            is_a_single_call = case.purpose in (Purpose.FORM, Purpose.DISTRIBUTION)
+            # The supervisor cannot tell a number that we passed from an argument's default.
+            is_about_a_default = is_about_a_number(raised.error) and self._is_a_fair_refusal(tried)
+            if is_a_single_call and not is_about_a_default:
+                return raised
             return RaisedOn(raised.error, raised.types, raised.stage, describe(call, self.dtype))
 
         judgement = tried.judgement

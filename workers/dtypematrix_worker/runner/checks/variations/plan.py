@@ -260,7 +260,8 @@ class Plan:
         return self._beyond_float64 if numbers.kind == "int" and numbers.bits == 64 else []
 
     def _with_scalars_out_of_range(self, numbers: NumberRange) -> Iterator[Variant]:
-        if numbers.kind == "int" and numbers.bits < 64:
+        # Programs seldom pass a number beyond a wider dtype, and as an exponent it may take minutes.
+        if numbers.kind == "int" and numbers.bits <= 16:
             for call_with in self._scalars:
                 yield from integers.out_of_range(call_with, numbers)
 
