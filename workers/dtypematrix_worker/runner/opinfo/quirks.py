@@ -74,8 +74,10 @@ _DEPENDS_ON_LAYOUT = r"as_strided\w*|resize_|resize_as_"
 # Repeating rows makes a matrix singular, and then nothing about these is well defined.
 _OF_A_MATRIX = (
     r"cholesky\w*|(slog|log)?det|eig\w*|inv\w*|ldl_\w+|lstsq|lu\w*|matrix_rank|pinv\w*|qr|geqrf|solve\w*|svd\w*"
-    r"|pca_lowrank|tensorinv|tensorsolve|triangular_solve|cond|polar_decomposition"
+    r"|pca_lowrank|tensorinv|tensorsolve|triangular_solve|cond"
 )
+# Any other op in `linalg` is taken to be of a matrix, so that a new one is not accused on a singular input.
+_LINALG_OF_ANY_VALUES = r"\w*norm|cross|diagonal|multi_dot|vecdot|vander|matrix_power|householder_product"
 # Their inputs must be sorted or must agree with each other, or their values set the size of the result.
 _FIXED_VALUES = (
     r"searchsorted|bucketize|histogram\w*|histc|bincount|one_hot|ctc_loss|max_unpool\dd|ldl_solve|householder_product"
@@ -117,14 +119,15 @@ def quirks_of(name: str) -> Quirks:
     def matches(pattern: str) -> bool:
         return re.fullmatch(pattern, last_word) is not None
 
+    is_of_a_matrix = matches(_OF_A_MATRIX) or (name.startswith("linalg.") and not matches(_LINALG_OF_ANY_VALUES))
     return Quirks(
         labels=next((labels for pattern, labels in _LABELS.items() if matches(pattern)), {}),
-        may_grow=not matches(_FIXED_SIZE) and not matches(_OF_A_MATRIX),
+        may_grow=not matches(_FIXED_SIZE) and not is_of_a_matrix,
         is_slow=matches(_SLOW),
         depends_on_layout=matches(_DEPENDS_ON_LAYOUT),
         may_change_values=not matches(_FIXED_VALUES),
         has_poles_below_zero=matches(_POLES_BELOW_ZERO),
-        is_of_a_matrix=matches(_OF_A_MATRIX),
+        is_of_a_matrix=is_of_a_matrix,
         is_uninitialised=matches(_UNINITIALISED),
         is_unique=not matches(_NOT_UNIQUE),
         is_ordered=not matches(_UNORDERED),
