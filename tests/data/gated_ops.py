@@ -1,6 +1,7 @@
 """Ops that stop at a gate while a file called `closed` exists, and log each time that they run."""
 
 from dtypematrix_worker import Case, Op, moderate
+from dtypematrix_worker.runner.checks.variations.plan import KINDS
 
 SETUP = """
 import os, pathlib, time
@@ -22,6 +23,8 @@ OPS = [
         setup=SETUP,
         cases=lambda fmt: [Case("vector", {"x": moderate(fmt, (3,))})],
         reference=lambda x: x + x,
+        # One call for each cell, so that the log tells how often a cell was probed.
+        without=KINDS,
     )
     for name in ("before", "gate", "after", "slow")
 ]

@@ -116,7 +116,9 @@ def test_a_fault_that_no_sample_shows_is_found_by_its_variation(wrong_cases, nam
 @pytest.mark.parametrize("name", ["amax", "median", "tril", "full_like"])
 def test_an_integer_that_went_through_float64_is_found(wrong_cases, name):
     def through_float64(result, _):
-        return result.double().long() if torch.is_tensor(result) else result
+        if isinstance(result, tuple):
+            return [each.double().long() for each in result]
+        return result.double().long()
 
     assert wrong_cases(name, "int64", unchanged, of_variations=True) == {}
     assert "large integers" in wrong_cases(name, "int64", through_float64, of_variations=True)

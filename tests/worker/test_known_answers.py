@@ -36,6 +36,12 @@ def test_a_refusal_names_the_forms_and_the_op_that_blocks_it(cell):
     assert (mul.blocked_by, allclose.blocked_by) == (None, "mul")
 
 
+def test_a_float8_sum_works_only_over_axes_that_are_apart(cell):
+    result = cell("torch", "2.13.0", "sum", "float8_e4m3fn")
+    working = [case.name for case in result.cases if case.status == "supported" and case.kind == "ordinary"]
+    assert (working, result.plainest_call_works) == (["two separate axes"], False)
+
+
 DIED = "killed the process with SIGFPE"
 FAULTS = [
     # framework, where it is wrong, where it is right, op, dtype, part of the input, expected, observed
