@@ -45,11 +45,11 @@ def test_a_report_is_well_within_the_limit_of_an_upload(report):
 
 
 def test_a_cpu_report_has_todays_probe_revisions(report):
-    """It may lack an op that was added since, whose cells are then unknown."""
+    """It may lack an op that was added since, or have it only as an entry of the catalogue."""
     if report.environment.backend == "cpu":
         framework = report.environment.framework
         records = {op.name: cell_of(op, "", "forward").probe for op in RECORDS.values() if framework in op.calls}
-        stale = {each.op for each in report.results if each.probe != records.get(each.op, catalogue.REVISION)}
+        stale = {each.op for each in report.results if each.probe not in (records.get(each.op), catalogue.REVISION)}
         assert stale == set(), "run scripts/record-shipped.py"
 
 

@@ -16,6 +16,7 @@ from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Host
 from dtypematrix_worker.execution.targets import Target, choose, environment_of
 from dtypematrix_worker.judging.error_messages import Cause, blocker, cause_of, tidy
+from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.elementwise_cases import unary
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.op import Op
@@ -221,3 +222,9 @@ def test_a_dead_context_costs_one_case_in_a_runner_that_never_forks():
         runner.stop()
     assert [case.status for case in result.cases] == ["supported", "crash", "supported"]
     assert "illegal memory access" in result.reason
+
+
+def test_a_new_framework_gets_only_the_calls_that_are_named_for_it(monkeypatch):
+    monkeypatch.setitem(ADAPTERS, "toy", ADAPTERS["jax"])
+    assert named("x, y", "mul").keys() == {"torch", "jax", "paddle"}
+    assert named("x, y", "mul", toy="multiply")["toy"] == "jnp.multiply(x, y)"
