@@ -26,7 +26,7 @@ NO_KERNEL = any_of(
     r"_(scaled|grouped)_mm is only supported on|only supports per-tensor scaling|dtype argument is not supported",
     r"Jiterator is only supported on|of floating point (and complex )?dtype can require gradients",
     r"Expected a floating point or complex tensor|requires a complex-valued input",
-    r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED|does not differentiate this dtype",
+    r"does not accept dtype|Unsupported dtype|UNIMPLEMENTED",
     r"translation rule for primitive .* not found",
     r"\(NotFound\) The kernel.* is not registered",
 )

@@ -35,7 +35,7 @@ let pointedAt = null;
 const CAVEAT_TITLES = { serious: "Serious caveat", minor: "Minor caveat" };
 
 function caveatLine({ severity, name, reason }) {
-  return `${CAVEAT_TITLES[severity] ?? "Caveat"}, ${name}: ${(reason ?? "").split(";")[0]}`;
+  return `${CAVEAT_TITLES[severity] ?? "Caveat"}, ${name}: ${reason ?? ""}`;
 }
 
 async function showTip(cell) {
