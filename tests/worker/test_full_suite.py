@@ -169,6 +169,12 @@ def test_each_result_says_what_checked_it(entry, op, dtype, mode, reference):
     assert (result.status, result.reference) == ("supported", reference)
 
 
+def test_a_row_with_two_results_does_not_call_the_wrong_one_expected(entry):
+    """The remainder is 0, which only the scalar tail gives."""
+    (caveat,) = [each for each in entry("__rmod__", "float64").caveats if each.name == "extremes"]
+    assert (caveat.severity, caveat.expected) == ("serious", "nan throughout, or 0.0 throughout")
+
+
 def test_only_differentiable_ops_and_dtypes_have_gradients(entry):
     assert entry("sin", "int32", mode="backward").status == "unsupported"
     assert entry("bitwise_and", "int32", mode="backward") is None

@@ -54,3 +54,15 @@ class Finding:
     def harmlessness(self) -> tuple[int, bool, bool]:
         """A key that sorts faults with the worst first."""
         return FAULTS.index(self.status), self.severity == "minor", self.negligible
+
+
+def uneven_row(first: str, other: str, column: int, given: str | None) -> Finding:
+    """One input gave two results along a row. Either may be the wrong one, so neither is called the expected one."""
+    return Finding(
+        "incorrect",
+        f"the same input gives {first} at element 0 and {other} at element {column}",
+        given,
+        f"{first} throughout, or {other} throughout",
+        f"{first} at element 0, {other} at element {column}",
+        uneven=True,
+    )

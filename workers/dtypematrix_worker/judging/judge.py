@@ -1,13 +1,14 @@
 """Judging the outputs of one case."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dtypematrix_worker.judging import describing
 from dtypematrix_worker.judging.comparison import Comparison, WrongShape, comparisons
 from dtypematrix_worker.judging.expectations import Trial
-from dtypematrix_worker.judging.finding import FLUSHED, KEPT, Finding, Position
+from dtypematrix_worker.judging.finding import FLUSHED, KEPT, Finding, Position, uneven_row
 from dtypematrix_worker.records.number_formats import Array
 from dtypematrix_worker.runner.checks import severity
 from dtypematrix_worker.runner.checks.tolerance import holds, is_uneven
@@ -93,18 +94,10 @@ def _body_differs_from_tail(trial: Trial, output: int, found: Comparison) -> Fin
     if not uneven.any():
         return None
     row, column = _first(uneven)
-    wanted = describing.number(observed[row, 0])
-    got = describing.number(observed[row, column])
-    return Finding(
-        "incorrect",
-        f"the same input gives {wanted} at element 0 and {got} at element {column}",
-        describing.inputs(trial.case, row),
-        f"{wanted} throughout, or {got} throughout",
-        f"{wanted} at element 0, {got} at element {column}",
-        where=Position(output, (row, column)),
-        uneven=True,
-        severity="minor",
-    )
+    first = describing.number(observed[row, 0])
+    other = describing.number(observed[row, column])
+    finding = uneven_row(first, other, column, describing.inputs(trial.case, row))
+    return replace(finding, where=Position(output, (row, column)), severity="minor")
 
 
 def _overflow_trait(found: Comparison) -> dict[str, str]:

@@ -11,7 +11,7 @@ from dtypematrix.report import Result
 from dtypematrix_worker.execution.attempts import Attempt, CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.judging.error_messages import tidy
-from dtypematrix_worker.judging.finding import Finding
+from dtypematrix_worker.judging.finding import Finding, uneven_row
 from dtypematrix_worker.judging.verdict import Cell, Outcome, verdict
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.runner.protocol import (
@@ -72,8 +72,6 @@ def entries(runner: Runner) -> dict[str, Entry]:
 
 
 def _reason(wrong: Difference) -> str:
-    if wrong.what == "uneven value":
-        return f"the same input gave {wrong.expected} and, at {wrong.index}, {wrong.observed}"
     reason = "wrong draws" if wrong.what == "finite draws" else f"wrong {wrong.what}"
     if wrong.index:
         reason += f" at {wrong.index}"
@@ -112,6 +110,9 @@ def _assess(reply: Ran) -> Finding:
     wrong = reply.wrong
     if wrong is None:
         return Finding("supported", reference=reference)
+    if wrong.what == "uneven value":
+        uneven = uneven_row(wrong.expected, wrong.observed, wrong.index[-1], tidy(reply.input))
+        return replace(uneven, reference=reference, severity=wrong.severity)
     if reply.is_undecided:
         return Finding("unknown", f"it disagrees with {reference}, and either may be at fault: {_reason(wrong)}")
     return Finding(
