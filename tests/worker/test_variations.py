@@ -61,7 +61,7 @@ def test_each_planted_fault_is_a_caveat_of_its_kind_and_leaves_the_status(plante
     assert {each.status for each in planted.values()} == {"supported"}
 
 
-def test_a_kind_is_one_case_however_many_variants_it_has(planted):
+def test_a_kind_is_one_case_however_many_variations_it_has(planted):
     names = [case.name for case in planted["right_dot"].cases]
     assert len(names) == len(set(names))
     assert {"real sizes", "large mean", "other layouts", "other ranks", "float32 operands"} < set(names)
@@ -91,14 +91,14 @@ def test_the_script_of_a_kind_is_short_and_shows_its_worst_variant(op, kind):
     assert "AssertionError: expected" in done.stderr, script + done.stderr
 
 
-def variants_of(op, dtype, kind, framework="torch"):
+def variations_of(op, dtype, kind, framework="torch"):
     own = trials_of(CORE[op], FORMATS[dtype], framework, "forward")
     return [each.trial for each in varied_trials(own, own).get(kind, [])]
 
 
 def test_forms_of_call_are_made_from_the_records_own_call():
     def calls(op, kind, framework="torch"):
-        return {each.call for each in variants_of(op, "float32", kind, framework)}
+        return {each.call for each in variations_of(op, "float32", kind, framework)}
 
     assert calls("mul", "in place") == {"x.mul_(y)"}
     assert calls("mul", "out argument") == {"torch.mul(x, y, out=out)"}
@@ -108,7 +108,7 @@ def test_forms_of_call_are_made_from_the_records_own_call():
 
 
 def test_a_long_sum_of_integers_may_not_be_out_by_one():
-    trial = variants_of("sum", "int32", "real sizes")[0]
+    trial = variations_of("sum", "int32", "real sizes")[0]
     total = trial.case.args["x"].in_full().sum()
     assert total > 2**17
 

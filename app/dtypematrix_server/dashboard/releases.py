@@ -21,7 +21,7 @@ from dtypematrix_server.support.service import candidates_among
 
 
 @dataclass(frozen=True)
-class Cause:
+class ChangeGroup:
     kind: Kind
     minor: bool
     # Whether the changes are that a serious caveat came or went.
@@ -43,7 +43,7 @@ class Release:
     framework: str
     version: str
     counts: dict[Kind, int]
-    causes: list[Cause]
+    causes: list[ChangeGroup]
 
 
 # Frameworks end their messages with the dtype, in a spelling of their own.
@@ -82,13 +82,13 @@ def _title(change: Change, absent_dtypes: Container[tuple[str, str | None]]) -> 
     return f"{change.op}: its status changed"
 
 
-def by_cause(changes: Sequence[Change]) -> list[Cause]:
+def by_cause(changes: Sequence[Change]) -> list[ChangeGroup]:
     # `cast` is absent only where its dtype is. Other ops that give the same reason were absent for the same cause.
     absent_dtypes = {(each.dtype, each.reason) for each in changes if each.op == "cast" and _is_about_an_absence(each)}
     groups = defaultdict(list)
     for change in changes:
         groups[change.kind, change.minor, change.serious, _title(change, absent_dtypes)].append(change)
-    causes = [Cause(*shared, members) for shared, members in groups.items()]
+    causes = [ChangeGroup(*shared, members) for shared, members in groups.items()]
     return sorted(causes, key=lambda each: (KINDS.index(each.kind), each.minor, -len(each.changes), each.title))
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from dtypematrix.audit.protocol import Event, Outcome, Plan, append_event
+from dtypematrix.audit.protocol import AuditPlan, Event, Outcome, append_event
 from dtypematrix.audit.unskipping import is_a_skip, switch_off_skips
 
 # Nothing that the first run wrote may be overwritten, and nothing may cut this one short.
@@ -50,7 +50,7 @@ def _working_lines(filename: str) -> frozenset[int] | None:
 
 class AuditChild:
     def __init__(self, plan: str) -> None:
-        self._plan = Plan.read(Path(plan))
+        self._plan = AuditPlan.read(Path(plan))
         self._body: CodeType | None = None
         # Whether the test did anything after the last skip that it passed. If not, its passing means nothing.
         self._has_worked = False

@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from dtypematrix.audit.protocol import Event, Outcome, Plan, last_event, read_events
+from dtypematrix.audit.protocol import AuditPlan, Event, Outcome, last_event, read_events
 from dtypematrix.testing.current import AUDIT_PLAN_VARIABLE
 from dtypematrix.testing.reasons import cell_cited_in
 
@@ -77,7 +77,7 @@ class Audit:
         log = folder / "log"
         log.write_text("")
         plan = folder / "plan"
-        Plan(set(self._tests), set(self._collectors), done=set(self._outcomes), log=log).write(plan)
+        AuditPlan(set(self._tests), set(self._collectors), done=set(self._outcomes), log=log).write(plan)
         has_hung = self._supervise(self._command(folder), plan, log)
         events = read_events(log)
         for event in events:

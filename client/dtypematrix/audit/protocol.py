@@ -9,7 +9,7 @@ Outcome = Literal["passes", "fails", "crashes", "hangs", "empty", "still skipped
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
     """Tests and modules are named by pytest's node ids."""
 
     tests: set[str]

@@ -9,9 +9,9 @@ from dtypematrix_worker.judging.replies import Assess, read
 from dtypematrix_worker.judging.retries import Decision, Sign, decide, needs_a_second_try
 from dtypematrix_worker.runner.protocol import (
     Hung,
-    Job,
     Ran,
     Reply,
+    RunnerJob,
 )
 
 # After this many hangs a cell's status is settled, and more would only hold up the run.
@@ -24,10 +24,10 @@ TOO_SLOW = Finding("unknown", "at this size it takes too long to try")
 class Attempt:
     """A case, ready to be tried."""
 
-    job: Job
+    job: RunnerJob
     assess: Assess
     # The same job in dtypes known to work. None if the call may be invalid, so that an unexplained error says nothing.
-    controls: Callable[[], Iterable[Job]] | None
+    controls: Callable[[], Iterable[RunnerJob]] | None
     edge: bool = False
     # It is so large that a slow kernel may pass the time limit without having hung.
     may_be_slow: bool = False
@@ -40,7 +40,7 @@ class CaseTrier:
     # The messages that a control has shown to be refusals, in the cell at hand.
     _refusals: set[str | None] = field(default_factory=set)
 
-    def once(self, job: Job) -> Reply:
+    def once(self, job: RunnerJob) -> Reply:
         (reply,) = self.runner.run([job], self.timeout, trace=True)
         return reply
 

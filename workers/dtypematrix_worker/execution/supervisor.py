@@ -24,7 +24,6 @@ from dtypematrix_worker.runner.protocol import (
     Entered,
     Hung,
     Imported,
-    Job,
     Message,
     NotImported,
     OpenDevice,
@@ -32,6 +31,7 @@ from dtypematrix_worker.runner.protocol import (
     Preload,
     Raised,
     Reply,
+    RunnerJob,
     SessionEnded,
     SessionStarted,
     Stage,
@@ -217,7 +217,7 @@ class Runner:
         if self.opening is not None:
             self._opened = self.ask(self.opening, Opened, "open the device")
 
-    def ask(self, job: Job, wanted: type[_Wanted], purpose: str) -> _Wanted:
+    def ask(self, job: RunnerJob, wanted: type[_Wanted], purpose: str) -> _Wanted:
         """Run a job without which the probe cannot go on."""
         (reply,) = self.run([job], _START_SECONDS)
         if isinstance(reply, wanted):
@@ -225,7 +225,7 @@ class Runner:
         self.stop()
         raise Unavailable(f"{self.host.framework} could not {purpose}: {_cause(reply)}")
 
-    def run(self, jobs: Sequence[Job], timeout: float, *, trace: bool = False) -> list[Reply]:
+    def run(self, jobs: Sequence[RunnerJob], timeout: float, *, trace: bool = False) -> list[Reply]:
         """Return a reply for each job, but stop after one that costs the session.
 
         With `trace`, a lost job's reply also gives the stage that it had reached.

@@ -33,7 +33,7 @@ from dtypematrix_worker.suites.selection import Selection, chosen_ops, known_ent
 from dtypematrix_worker.suites.sweep import Limits
 from dtypematrix_worker.suites.trials import findings_for, planned_trials
 from dtypematrix_worker.suites.variations import varied_trials
-from dtypematrix_worker.suites.worst_variants import worst_of_each_kind
+from dtypematrix_worker.suites.worst_of_kind import worst_of_each_kind
 
 # A case with more rows than this is thinned, unless a failure here shows which row matters.
 _MOST_ROWS = 140
@@ -82,7 +82,7 @@ def _cut_down(trier: CaseTrier, trial: Trial) -> tuple[Trial, Finding]:
 
 
 def _trial_named(asked: str | None, own: list[Trial], trier: CaseTrier | None) -> Trial:
-    """A shared kind has several variants, of which the worst here is chosen."""
+    """A shared kind has several variations, of which the worst here is chosen."""
     by_name = {each.case.name: each for each in own}
     by_kind = varied_trials(own, own)
     name = _named([*by_name, *by_kind], asked)

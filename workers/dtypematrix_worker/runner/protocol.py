@@ -19,7 +19,7 @@ class Message:
     """Anything that travels over a channel."""
 
 
-class Job(Message):
+class RunnerJob(Message):
     """Work for a session. Each job gets exactly one reply."""
 
 
@@ -124,7 +124,7 @@ class SessionEnded(Message):
 
 @dataclass(frozen=True)
 class Batch(Message):
-    jobs: list[Job]
+    jobs: list[RunnerJob]
     # Seconds for each job.
     timeout: float
     # Whether to send `Entered` at each stage.
@@ -137,7 +137,7 @@ class Entered(Message):
 
 
 @dataclass(frozen=True)
-class ListAccelerators(Job):
+class ListAccelerators(RunnerJob):
     """Answered by `Accelerators`."""
 
 
@@ -147,7 +147,7 @@ class Accelerators(Reply):
 
 
 @dataclass(frozen=True)
-class OpenDevice(Job):
+class OpenDevice(RunnerJob):
     """Answered by `Opened`."""
 
     backend: str
@@ -168,7 +168,7 @@ class Opened(Reply):
 
 
 @dataclass(frozen=True)
-class RunCase(Job):
+class RunCase(RunnerJob):
     """Run `setup`, build the tensors, then run `prepare` and `call`, which sets `result`. Answered by `Outputs`."""
 
     setup: str
@@ -241,7 +241,7 @@ class Hung(Lost):
 # torch's OpInfo catalogue
 
 
-class CatalogueJob(Job):
+class CatalogueJob(RunnerJob):
     """Work that only a framework with a catalogue can do."""
 
 

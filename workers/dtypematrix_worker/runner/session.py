@@ -25,7 +25,6 @@ from .protocol import (
     DeviceBroken,
     Entered,
     EnterStage,
-    Job,
     ListAccelerators,
     OpenDevice,
     Opened,
@@ -33,6 +32,7 @@ from .protocol import (
     Raised,
     Reply,
     RunCase,
+    RunnerJob,
     Stage,
 )
 
@@ -68,7 +68,7 @@ class Session:
                 self._channel.send(self._reply_to(job, batch.trace))
                 signal.alarm(0)
 
-    def _reply_to(self, job: Job, trace: bool) -> Reply:
+    def _reply_to(self, job: RunnerJob, trace: bool) -> Reply:
         reached: Stage = "setup"
 
         def enter(stage: Stage) -> None:
@@ -86,7 +86,7 @@ class Session:
             os._exit(0)
         return raised
 
-    def _do(self, job: Job, enter: EnterStage) -> Reply:
+    def _do(self, job: RunnerJob, enter: EnterStage) -> Reply:
         if isinstance(job, RunCase):
             return self._run_case(job, enter)
         if isinstance(job, CatalogueJob):

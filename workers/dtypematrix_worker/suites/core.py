@@ -15,7 +15,7 @@ from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.runner.checks.variations.plan import KINDS
 from dtypematrix_worker.suites.trials import findings_for, planned_trials
 from dtypematrix_worker.suites.variations import varied_trials
-from dtypematrix_worker.suites.worst_variants import worst_of_each_kind
+from dtypematrix_worker.suites.worst_of_kind import worst_of_each_kind
 
 # Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
 METHOD_REVISION = 2
@@ -62,7 +62,7 @@ def probe_cell(op: Op, trier: CaseTrier, cell: Cell) -> Result:
         findings.update(zip(rest, findings_for(trier, rest), strict=True))
 
     outcomes = [_outcome(trial, findings[trial]) for trial in trials if trial in findings]
-    # Variants would only repeat a fault that has already decided the status.
+    # Variations would only repeat a fault that has already decided the status.
     if not any(each.is_a_fault and not each.negligible for each in ordinary.values()):
         working = [trial for trial, finding in ordinary.items() if finding.status in WORKING]
         for kind, (_, finding) in worst_of_each_kind(trier, varied_trials(trials, working)).items():

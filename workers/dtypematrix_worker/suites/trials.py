@@ -15,14 +15,14 @@ from dtypematrix_worker.judging.expectations import Trial, trials_of
 from dtypematrix_worker.judging.finding import Finding, Position
 from dtypematrix_worker.judging.judge import judge
 from dtypematrix_worker.judging.replies import Assess
-from dtypematrix_worker.judging.varied import VariedTrial
+from dtypematrix_worker.judging.variation_trial import VariedTrial
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.runner.protocol import (
-    Job,
     Lost,
     Outputs,
     Ran,
+    RunnerJob,
 )
 
 
@@ -54,7 +54,7 @@ def assessor(trial: Trial) -> Assess:
     return assess
 
 
-def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[Job]:
+def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[RunnerJob]:
     wanted = trial.case.control or trial.case.name
     for dtype in trial.op.controls:
         if dtype in dtypes and (dtype, wanted) != (trial.format.name, trial.case.name):

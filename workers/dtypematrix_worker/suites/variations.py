@@ -1,4 +1,4 @@
-"""The shared kinds of edge case for one cell of a record: which variants it gets, as trials."""
+"""The shared kinds of edge case for one cell of a record: which variations it gets, as trials."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +10,14 @@ import numpy as np
 
 from dtypematrix.names.modes import Mode
 from dtypematrix_worker.judging.expectations import Expected, Trial
-from dtypematrix_worker.judging.varied import VariedTrial, values_alone
-from dtypematrix_worker.records import variants
+from dtypematrix_worker.judging.variation_trial import VariedTrial, values_alone
+from dtypematrix_worker.records import case_calls
+from dtypematrix_worker.records.case_calls import NotApplicable
 from dtypematrix_worker.records.inputs import filled, repeated, tensor
 from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
-from dtypematrix_worker.records.variants import NotApplicable
-from dtypematrix_worker.runner.checks.calls import Call, Form, Layout, Operand, Variant
+from dtypematrix_worker.runner.checks.calls import Call, Form, Layout, Operand, PlannedCall
 from dtypematrix_worker.runner.checks.ranges import Array
 from dtypematrix_worker.runner.checks.tolerance import holds
 from dtypematrix_worker.runner.checks.variations import edges
@@ -30,7 +30,7 @@ _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "boo
 _LARGEST_SEED = 10_000
 # One sign shows what a sum loses, and nearly every float holds these exactly.
 _UPSTREAM = np.array([4, 7, 5, 8, 6, 5, 7, 4, 8, 6, 7]) / 8
-# In a framework that compiles a program for each new shape and dtype, these kinds try only so many variants.
+# In a framework that compiles a program for each new shape and dtype, these kinds try only so many variations.
 _MOST_IF_COMPILED = {
     "real sizes": 2,
     "other ranks": 1,
@@ -57,7 +57,7 @@ class _Family:
     def __init__(self, op: Op, framework: str, mode: Mode, fmt: Format) -> None:
         cases = [each for each in op.cases(fmt) if mode in each.modes and framework in (each.calls or op.calls)]
         self._seeds = {each.name: Trial(op, each, fmt, framework, mode) for each in cases if _is_a_seed(each)}
-        calls = [variants.call_of(each.case, fmt) for each in self._seeds.values()]
+        calls = [case_calls.call_of(each.case, fmt) for each in self._seeds.values()]
         # Booleans do not accumulate, and an op that counts them does so in an integer's kernel.
         self.plan = Plan(calls, self._outputs, may_grow=fmt.kind != "bool")
         self._values: dict[object, list[Expected] | None] = {}
@@ -65,7 +65,7 @@ class _Family:
     def _outputs(self, call: Call) -> list[Array] | None:
         seed = self._seeds[call.seed]
         try:
-            trial = replace(seed, case=variants.case_of(call.seed, call, seed.case, _unrounded))
+            trial = replace(seed, case=case_calls.case_of(call.seed, call, seed.case, _unrounded))
             outputs = values_alone(trial.forward, trial.result_format)
             if trial.checks_gradients and not trial.format.is_integral:
                 # A gradient that does not grow with its output is a long sum, as a bias's is.
@@ -82,7 +82,7 @@ class _Family:
         tensors = {name: each for name, each in trial.case.tensors.items() if name != "grad"}
         inputs = tuple((name, each.values.tobytes(), each.values.shape, each.repeats) for name, each in tensors.items())
         upstream = _upstream(out, _UPSTREAM.shape).values.tobytes() if trial.checks_gradients else None
-        key = (seed, out.kind, variants.options_of(trial.case), inputs, upstream)
+        key = (seed, out.kind, case_calls.options_of(trial.case), inputs, upstream)
         if key not in self._values:
             try:
                 self._values[key] = values_alone(trial, out)
@@ -114,11 +114,11 @@ def _has_form_of(call: Call, seed: Trial) -> bool:
     if call.form is Form.PLAIN:
         return True
     # Autograd refuses `out`, and the gradient of a call in place is that of the plain call.
-    return not seed.checks_gradients and variants.source_in_form(seed.call, call.form, seed.framework) is not None
+    return not seed.checks_gradients and case_calls.source_in_form(seed.call, call.form, seed.framework) is not None
 
 
 def _in_its_form(trial: Trial, form: Form, result: Expected) -> Trial:
-    source = variants.source_in_form(trial.call, form, trial.framework)
+    source = case_calls.source_in_form(trial.call, form, trial.framework)
     assert source is not None
     case = replace(trial.case, calls={trial.framework: source})
     shape = result.value.shape
@@ -130,7 +130,7 @@ def _in_its_form(trial: Trial, form: Form, result: Expected) -> Trial:
     if len(trial.result_dtypes) > 1 or (form is Form.STRIDED_OUT and not shape):
         raise NotApplicable
     out = replace(filled(trial.result_format, shape, 1), constant=True, spaced=form is Form.STRIDED_OUT)
-    return replace(trial, case=variants.with_an_out_argument(trial.op, case, out))
+    return replace(trial, case=case_calls.with_an_out_argument(trial.op, case, out))
 
 
 def _with_either_result(trial: Trial) -> Trial:
@@ -146,7 +146,7 @@ def _overflows(result: Expected, fmt: Format) -> bool:
 def _in_a_control_dtype(trial: Trial) -> Trial:
     widest, other = ("complex128", "complex64") if trial.format.kind == "complex" else ("float64", "float32")
     fmt = FORMATS[other if trial.format.name == widest else widest]
-    control = replace(trial, format=fmt, case=variants.in_format(trial.case, trial.format, fmt))
+    control = replace(trial, format=fmt, case=case_calls.in_format(trial.case, trial.format, fmt))
     if isinstance(control, VariedTrial):
         return replace(control, values=values_alone(control, control.result_format))
     return control
@@ -160,7 +160,7 @@ def _stripped(call: Call) -> Call:
 
 @dataclass(frozen=True, eq=False)
 class Varied:
-    """A variant, ready to be tried."""
+    """A variation, ready to be tried."""
 
     trial: Trial
     # Makes the same call in its plainest form and a wide dtype, or None if the reference is known to fit it.
@@ -177,31 +177,31 @@ class Variations:
     _roundings: dict[tuple[Format, int], tuple[Array, Array]] = field(default_factory=dict)
 
     def _rounded(self, fmt: Format, values: Array) -> Array:
-        """Most variants have their seed's values."""
+        """Most variations have their seed's values."""
         key = (fmt, id(values))
         if key not in self._roundings:
-            self._roundings[key] = (values, variants.held_in(fmt, values))
+            self._roundings[key] = (values, case_calls.held_in(fmt, values))
         return self._roundings[key][1]
 
-    def _trial(self, kind: str, variant: Variant) -> Trial:
-        call = variant.call
+    def _trial(self, kind: str, planned: PlannedCall) -> Trial:
+        call = planned.call
         if call.seed not in self.seeds:
             raise NotApplicable
         seed = self.seeds[call.seed]
         if not _has_layouts_of(call, seed) or not _has_form_of(call, seed):
             raise NotApplicable
-        case = variants.case_of(kind, call, seed.case, self._rounded)
+        case = case_calls.case_of(kind, call, seed.case, self._rounded)
         for name, operand in zip(seed.case.tensors, call.operands, strict=True):
             if operand.same_as is not None:
                 first = list(seed.case.tensors)[operand.same_as]
-                case = variants.with_one_tensor_twice(seed.op, case, seed.framework, first, name)
-        if variant.is_elementwise:
+                case = case_calls.with_one_tensor_twice(seed.op, case, seed.framework, first, name)
+        if planned.is_elementwise:
             trial = replace(seed, case=replace(case, rowwise=True, uniform=kind in edges.SPECIAL_KINDS))
             return trial.with_upstream_gradient() if trial.checks_gradients else trial
-        return self._varied(replace(seed, case=case), variant)
+        return self._varied(replace(seed, case=case), planned)
 
-    def _varied(self, trial: Trial, variant: Variant) -> VariedTrial:
-        call = variant.call
+    def _varied(self, trial: Trial, planned: PlannedCall) -> VariedTrial:
+        call = planned.call
         values = self.family.values(trial.forward, call.seed)
         (result,) = values
         if call.form is not Form.PLAIN:
@@ -214,29 +214,29 @@ class Variations:
             values = self.family.values(trial, call.seed)
             outputs += values
         # Only a long sum of one sign has a single right way to overflow.
-        if not variant.terms and any(_overflows(each, trial.result_format) for each in outputs):
+        if not planned.terms and any(_overflows(each, trial.result_format) for each in outputs):
             raise NotApplicable
         return VariedTrial(
             **vars(trial),
             values=values,
-            terms=variant.terms,
-            keeps_ties=variant.keeps_ties,
-            is_out_of_range=variant.is_out_of_range,
+            terms=planned.terms,
+            keeps_ties=planned.keeps_ties,
+            is_out_of_range=planned.is_out_of_range,
         )
 
-    def _control(self, kind: str, variant: Variant) -> Trial | None:
+    def _control(self, kind: str, planned: PlannedCall) -> Trial | None:
         # These have the shapes of an ordinary case, which was right. But a gradient's formula may not expect ties.
-        if kind in MAGNITUDE_KINDS and not self.seeds[variant.call.seed].checks_gradients:
+        if kind in MAGNITUDE_KINDS and not self.seeds[planned.call.seed].checks_gradients:
             return None
         try:
-            return _in_a_control_dtype(self._trial(kind, replace(variant, call=_stripped(variant.call))))
+            return _in_a_control_dtype(self._trial(kind, replace(planned, call=_stripped(planned.call))))
         except Exception:
             return None
 
     def _applicable(self, kind: str) -> Iterator[Varied]:
-        for variant in self.family.plan.variants(kind, self.format.numbers):
+        for planned in self.family.plan.planned_calls(kind, self.format.numbers):
             with suppress(NotApplicable):
-                yield Varied(self._trial(kind, variant), partial(self._control, kind, variant))
+                yield Varied(self._trial(kind, planned), partial(self._control, kind, planned))
 
     def trials(self, kind: str) -> list[Varied]:
         trials = self._applicable(kind)
@@ -261,7 +261,7 @@ def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, l
     if not seeds:
         return {}
     first = own[0]
-    # A compiler takes seconds for each variant, and what an op should do with packed pairs is not defined.
+    # A compiler takes seconds for each variation, and what an op should do with packed pairs is not defined.
     if MODE_RULES[first.mode].compiles or first.format.packed:
         return {}
     try:

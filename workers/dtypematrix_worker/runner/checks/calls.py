@@ -94,7 +94,7 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
-class Variant:
+class PlannedCall:
     """A call to try, and what its judge should know."""
 
     call: Call

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import distributions
-from ..checks.calls import Call, Variant
+from ..checks.calls import Call, PlannedCall
 from ..checks.variations.plan import KINDS
 from .evaluation import Subject
 from .family import Family
@@ -45,24 +45,24 @@ class Purpose(Enum):
 
 
 @dataclass(frozen=True)
-class Case:
+class EntryCase:
     purpose: Purpose
-    variants: list[Variant]
+    planned_calls: list[PlannedCall]
     is_edge: bool = False
     # For a distribution.
     quantiles: Sequence[float] = ()
     # If one of these is wrong too, the fault is another case's.
-    baseline: Sequence[Variant] = ()
+    baseline: Sequence[PlannedCall] = ()
 
 
 def _has_many_values(call: Call) -> bool:
     return all(call.operands[position].size > 1 for position in call.data_positions)
 
 
-def _not_far_below_zero(variant: Variant) -> Variant:
-    call = variant.call
+def _not_far_below_zero(planned: PlannedCall) -> PlannedCall:
+    call = planned.call
     kept = call.with_values(call.data_positions, lambda values: np.where(values.real < _FAR_BELOW_ZERO, 1, values))
-    return replace(variant, call=kept)
+    return replace(planned, call=kept)
 
 
 class FamilyCases:
@@ -73,14 +73,14 @@ class FamilyCases:
         self.family = family
 
     @cached_property
-    def of_samples(self) -> dict[str, Case]:
+    def of_samples(self) -> dict[str, EntryCase]:
         family = self.family
-        named = {name: Case(Purpose.FORM, [Variant(each.call)]) for name, each in family.named.items()}
+        named = {name: EntryCase(Purpose.FORM, [PlannedCall(each.call)]) for name, each in family.named.items()}
         if self.subject.compiles:
             return dict(islice(named.items(), _MOST_COMPILED))
         return {**named, **self._groups(), **self._distributions()}
 
-    def _groups(self) -> dict[str, Case]:
+    def _groups(self) -> dict[str, EntryCase]:
         family = self.family
         plainest = next(iter(family.named.values())).call
         other_ranks = [each for each in family.plan.calls_of_other_ranks if _has_many_values(each)]
@@ -88,22 +88,24 @@ class FamilyCases:
         unusual = [each.call for each in family.unusual]
         groups = {}
         if others:
-            groups["other forms"] = Case(Purpose.FORMS, [*map(Variant, [plainest, *others])])
+            groups["other forms"] = EntryCase(Purpose.FORMS, [*map(PlannedCall, [plainest, *others])])
         if unusual:
-            groups["small or mixed forms"] = Case(Purpose.FORMS, [*map(Variant, [plainest, *unusual])], is_edge=True)
+            groups["small or mixed forms"] = EntryCase(
+                Purpose.FORMS, [*map(PlannedCall, [plainest, *unusual])], is_edge=True
+            )
         return groups
 
-    def _distributions(self) -> dict[str, Case]:
+    def _distributions(self) -> dict[str, EntryCase]:
         # A gradient is checked with the draws held fixed.
         if not self.family.random or self.subject.backward:
             return {}
         call = self.family.random[0].call
         body = with_many_draws(self.family, call, _DRAWS_FOR_THE_BODY)
-        cases = {"distribution": Case(Purpose.DISTRIBUTION, [Variant(body)], quantiles=distributions.BODY)}
+        cases = {"distribution": EntryCase(Purpose.DISTRIBUTION, [PlannedCall(body)], quantiles=distributions.BODY)}
         if body is not call:
             tails = with_many_draws(self.family, call, distributions.DRAWS_PER_CALL)
             quantiles = (*distributions.TAILS, *distributions.BODY)
-            cases["distribution tails"] = Case(Purpose.DISTRIBUTION, [Variant(tails)], True, quantiles)
+            cases["distribution tails"] = EntryCase(Purpose.DISTRIBUTION, [PlannedCall(tails)], True, quantiles)
         return cases
 
     def kinds(self, dtype: Any) -> list[str]:
@@ -120,15 +122,15 @@ class FamilyCases:
             left_out += _NEED_A_WIDER_DTYPE
         return [each for each in KINDS if each not in left_out]
 
-    def case(self, name: str, dtype: Any) -> Case:
+    def case(self, name: str, dtype: Any) -> EntryCase:
         if name not in KINDS:
             return self.of_samples[name]
-        variants = self.family.plan.variants(name, range_of(dtype))
+        planned_calls = self.family.plan.planned_calls(name, range_of(dtype))
         if name == "real sizes":
-            variants = [*variants, *map(Variant, self.family.plan.modest_calls[:_MOST_GROWN])]
+            planned_calls = [*planned_calls, *map(PlannedCall, self.family.plan.modest_calls[:_MOST_GROWN])]
         if self.subject.quirks.has_poles_below_zero:
-            variants = [_not_far_below_zero(each) for each in variants]
+            planned_calls = [_not_far_below_zero(each) for each in planned_calls]
         purpose = Purpose.VARIATION_THAT_SHOULD_RUN if name in _KINDS_THAT_SHOULD_RUN else Purpose.VARIATION
-        baseline = self.family.plan.variants("large values", range_of(dtype)) if name == "other ranks" else []
-        possible = [each for each in variants if self.subject.has(each.call.form)]
-        return Case(purpose, possible, is_edge=True, baseline=baseline)
+        baseline = self.family.plan.planned_calls("large values", range_of(dtype)) if name == "other ranks" else []
+        possible = [each for each in planned_calls if self.subject.has(each.call.form)]
+        return EntryCase(purpose, possible, is_edge=True, baseline=baseline)

@@ -40,7 +40,7 @@ def _first(mask: Array) -> tuple[int, ...]:
 
 
 @dataclass
-class Comparison:
+class EntryComparison:
     observed: Array
     expected: Array
     tolerance: Tolerance

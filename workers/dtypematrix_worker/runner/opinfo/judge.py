@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..checks.calls import Call, Form, Variant
+from ..checks.calls import Call, Form, PlannedCall
 from ..checks.ranges import Array, NumberRange
 from ..checks.severity import are_ordinary, is_ordinary
 from ..checks.tolerance import Tolerance, holds
 from ..protocol import Difference, Source
 from .arguments import plain, rounded_values
-from .comparison import Comparison, in_whole_numbers, unevenness
+from .comparison import EntryComparison, in_whole_numbers, unevenness
 from .disturbance import RangeWatch
 from .evaluation import Subject
-from .evidence import Evidence, Memory, from_outside, in_a_wide_dtype, witnesses
+from .evidence import Memory, ReferenceValues, from_outside, in_a_wide_dtype, witnesses
 from .outside import defines_the_op_otherwise
 from .spread import Spread
 from .survey import Facts
@@ -41,7 +41,7 @@ class Judgement:
 @dataclass
 class Judge:
     subject: Subject
-    variant: Variant
+    planned: PlannedCall
     facts: Facts
     dtype: Any
     outputs: list[Any]
@@ -56,14 +56,14 @@ class Judge:
     @cached_property
     def _call(self) -> Call:
         """The call for the evidence."""
-        call = plain(self.variant.call, keeps_aliases=self.subject.backward)
+        call = plain(self.planned.call, keeps_aliases=self.subject.backward)
         if self._repeats_each_input:
             return call.changed(range(len(call.operands)), lambda each: replace(each, repeats=(1, 2)))
         return call
 
     @property
     def _repeats_each_input(self) -> bool:
-        return self.variant.is_elementwise and self.variant.call.operands[0].repeats is not None
+        return self.planned.is_elementwise and self.planned.call.operands[0].repeats is not None
 
     @cached_property
     def _numbers(self) -> NumberRange:
@@ -82,7 +82,7 @@ class Judge:
             return Judgement()
         gives_floats = any(is_inexact(each.dtype) for each in self.outputs)
         wide = in_a_wide_dtype(self.subject, self._call, self.dtype, gives_floats, self.memory)
-        if wide is None or (self.variant.call.form is Form.IN_PLACE and self._wrong_shape(wide)):
+        if wide is None or (self.planned.call.form is Form.IN_PLACE and self._wrong_shape(wide)):
             return Judgement()
         if quirks.is_uninitialised:
             return Judgement(Source("shape"), self._wrong_shape(wide) or self._wrong_dtype(wide))
@@ -96,18 +96,18 @@ class Judge:
             return Judgement(wide.source, uneven)
         return judgement
 
-    def _by_the_best_evidence(self, wide: Evidence) -> Judgement:
-        if self.variant.expected is not None:
-            return self._against(replace(wide, values=self.variant.expected))
+    def _by_the_best_evidence(self, wide: ReferenceValues) -> Judgement:
+        if self.planned.expected is not None:
+            return self._against(replace(wide, values=self.planned.expected))
         outside = from_outside(self.subject, self._call, self.dtype, wide) if self.looks_outside else None
         if outside is not None:
             judgement = self._against(outside)
             if not judgement.wrong or self.subject.backward or not defines_the_op_otherwise(self.subject, self._call):
                 return judgement
-        is_the_same_run = wide.dtype == self.dtype and self.is_eager_cpu and self._call is self.variant.call
+        is_the_same_run = wide.dtype == self.dtype and self.is_eager_cpu and self._call is self.planned.call
         if not is_the_same_run:
             return self._against(wide)
-        return self._by_witnesses() if self.is_a_sample or self.variant.terms else Judgement()
+        return self._by_witnesses() if self.is_a_sample or self.planned.terms else Judgement()
 
     def _by_witnesses(self) -> Judgement:
         """A witness may be the one at fault, so it takes two to convict."""
@@ -127,7 +127,7 @@ class Judge:
 
     def _gives_what_it_can_hold(self) -> bool:
         """Otherwise values that we made up for a compound op show nothing."""
-        if self.is_a_sample or self.variant.is_elementwise or self._numbers.is_integral:
+        if self.is_a_sample or self.planned.is_elementwise or self._numbers.is_integral:
             return True
         wide = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
         assert wide is not None
@@ -141,7 +141,7 @@ class Judge:
                 return False
         return True
 
-    def _against(self, evidence: Evidence, is_a_witness: bool = False) -> Judgement:
+    def _against(self, evidence: ReferenceValues, is_a_witness: bool = False) -> Judgement:
         if not is_a_witness and (wrong := self._wrong_shape(evidence) or self._wrong_dtype(evidence)):
             return Judgement() if self._shape_is_unstable(evidence) else Judgement(evidence.source, wrong)
         if all(map(np.array_equal, self._observed, evidence.values)):
@@ -154,14 +154,14 @@ class Judge:
         ):
             return Judgement()
 
-        spread = Spread(self.subject, self.variant, self._call, self.dtype, self.is_a_sample, comparisons)
+        spread = Spread(self.subject, self.planned, self._call, self.dtype, self.is_a_sample, comparisons)
         undisturbed = in_a_wide_dtype(self.subject, self._call, self.dtype, True, self.memory)
         is_explained = spread.explains_the_errors(undisturbed)
         if is_explained is None:
             return Judgement()
         return Judgement(evidence.source, None if is_explained else self._worst(comparisons))
 
-    def _worst(self, comparisons: list[Comparison]) -> Difference:
+    def _worst(self, comparisons: list[EntryComparison]) -> Difference:
         found = []
         for position, comparison in enumerate(comparisons):
             if difference := comparison.difference(self._input_is_ordinary):
@@ -172,20 +172,20 @@ class Judge:
             return replace(worst, index=[row, -is_last], count=None)
         return worst if self.subject.is_unique else replace(worst, what="sorted magnitude")
 
-    def _precision(self, evidence: Evidence, position: int) -> NumberRange:
+    def _precision(self, evidence: ReferenceValues, position: int) -> NumberRange:
         """The least precise dtype that had a part in the two results."""
         dtypes = (self.dtype, self.outputs[position].dtype, evidence.dtype, evidence.output_dtypes[position])
         return max(map(range_of, dtypes), key=lambda each: each.eps)
 
-    def _comparison(self, evidence: Evidence, position: int) -> Comparison:
+    def _comparison(self, evidence: ReferenceValues, position: int) -> EntryComparison:
         output = range_of(self.outputs[position].dtype)
         precision = self._precision(evidence, position)
-        tolerance = Tolerance(precision, output, self.variant.is_elementwise, self.variant.terms)
+        tolerance = Tolerance(precision, output, self.planned.is_elementwise, self.planned.terms)
         is_as_precise = precision.eps == self._numbers.eps == output.eps and evidence.source.kind == "torch"
         expected = self.subject.comparable(evidence.values[position])
         if output.is_integral and expected.dtype.kind != "i":
             expected = in_whole_numbers(expected.real, self.subject.comparable(self._observed[position]))
-        return Comparison(
+        return EntryComparison(
             self.subject.comparable(self._observed[position]),
             expected,
             tolerance,
@@ -199,15 +199,15 @@ class Judge:
             return np.asarray(np.isnan(expected) & self._input_is_ordinary)  # There is no gradient there.
         if output.kind == "int" and not self._numbers.is_integral:
             return np.asarray(expected == output.lowest)  # It is what x86 makes of a NaN.
-        if self.variant.is_elementwise and self._numbers.is_integral and not output.is_integral:
+        if self.planned.is_elementwise and self._numbers.is_integral and not output.is_integral:
             # An integer becomes a float32 first, and a large one is then another number.
             return np.asarray(np.any([each != each.astype(np.float32) for each in self._rounded_data], axis=0))
         return False
 
-    def _overflows_on_the_way(self, narrow: Any, evidence: Evidence) -> bool:
+    def _overflows_on_the_way(self, narrow: Any, evidence: ReferenceValues) -> bool:
         """Integers wrap by design. A float that overflows on the way to a result that it can hold is at fault."""
         is_excused = self.is_a_sample or range_of(narrow).is_integral or narrow != self.dtype
-        if not is_excused or range_of(narrow).bits == 64 or self.variant.is_out_of_range:
+        if not is_excused or range_of(narrow).bits == 64 or self.planned.is_out_of_range:
             return False
         if self._numbers.is_integral and evidence.source.kind == "catalogue":
             return False  # NumPy wrapped too.
@@ -222,16 +222,16 @@ class Judge:
                 return False
         return bool(watch.left_the_range)
 
-    def _wrong_shape(self, evidence: Evidence) -> Difference | None:
+    def _wrong_shape(self, evidence: ReferenceValues) -> Difference | None:
         expected = [list(each.shape) for each in evidence.values]
         observed = [list(each.shape) for each in self._observed]
         return None if observed == expected else Difference("shape", str(expected), str(observed))
 
-    def _shape_is_unstable(self, evidence: Evidence) -> bool:
+    def _shape_is_unstable(self, evidence: ReferenceValues) -> bool:
         """The length of an `arange`, say, hangs on how its step is rounded."""
         return self._wrong_shape(evidence) is not None and self._call.seed.has_a_fraction
 
-    def _wrong_dtype(self, evidence: Evidence) -> Difference | None:
+    def _wrong_dtype(self, evidence: ReferenceValues) -> Difference | None:
         """Of the first output alone, since statistics beside a result are often kept wider."""
         if self._call.seed.is_mixed or not self.outputs or not is_inexact(self.dtype) or not self.is_a_sample:
             return None
@@ -254,10 +254,10 @@ class Judge:
     @cached_property
     def _input_is_ordinary(self) -> Array | bool:
         """For each element of an elementwise call, and otherwise for the call as a whole."""
-        if self.variant.is_out_of_range:
+        if self.planned.is_out_of_range:
             return False
         data = self._rounded_data
-        if self.variant.is_elementwise:
+        if self.planned.is_elementwise:
             return reduce(np.logical_and, (is_ordinary(each, self._numbers) for each in data))
         return are_ordinary(data, self._numbers)
 

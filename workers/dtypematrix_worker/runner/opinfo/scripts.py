@@ -13,7 +13,7 @@ from ..checks import distributions
 from ..checks.calls import Call, Form, Layout
 from ..protocol import Difference, ScriptParts
 from .arguments import CARRIERS, LAYOUT_SOURCES, build, plain, unarranged, with_tensors
-from .cases import Case, Purpose
+from .cases import EntryCase, Purpose
 from .describing import Verbatim, argument_list
 from .evaluation import Subject
 from .tensors import as_array, name_of, outputs_in, wide_of, widened
@@ -184,30 +184,30 @@ def _many_draws(lines: list[str]) -> Iterator[str]:
     yield "draws = torch.stack(draws).flatten().view(torch.double)"
 
 
-def _cut_down(trier: CellTrier, case: Case, tried: Tried) -> Tried:
+def _cut_down(trier: CellTrier, case: EntryCase, tried: Tried) -> Tried:
     """An elementwise call with as few of its inputs as still show the fault."""
     wrong = tried.judgement.wrong
-    if not tried.variant.is_elementwise or wrong is None or not wrong.index:
+    if not tried.planned.is_elementwise or wrong is None or not wrong.index:
         return tried
-    call = tried.variant.call
+    call = tried.planned.call
     row = wrong.index[0]
     block_start = row - row % _BLOCK
     for rows in (slice(row, row + 1), slice(block_start, block_start + _BLOCK)):
         shorter = call.with_values(range(len(call.operands)), lambda values: values[rows])  # noqa: B023
-        again = trier.attempt(case, replace(tried.variant, call=shorter))
+        again = trier.attempt(case, replace(tried.planned, call=shorter))
         if again.is_wrong:
             return again
     return tried
 
 
-def script_of(trier: CellTrier, case: Case, may_run: bool) -> ScriptParts:
+def script_of(trier: CellTrier, case: EntryCase, may_run: bool) -> ScriptParts:
     """Of the call that speaks for the case. A call that crashes may not be run to find out which that is."""
-    if not case.variants:
+    if not case.planned_calls:
         return ScriptParts([], [])
-    tried = (trier.deciding(case) if may_run else None) or Tried(case.variants[0])
+    tried = (trier.deciding(case) if may_run else None) or Tried(case.planned_calls[0])
     tried = _cut_down(trier, case, tried)
-    call = tried.variant.call
-    subject = replace(trier.subject, is_elementwise=tried.variant.is_elementwise)
+    call = tried.planned.call
+    subject = replace(trier.subject, is_elementwise=tried.planned.is_elementwise)
 
     lines = [line for position in range(len(call.operands)) for line in _operand_lines(call, position, trier.dtype)]
     lines += _call_lines(subject, call, trier.dtype)

@@ -67,18 +67,18 @@ def _about_a_case(job: EntryJob, cases: FamilyCases, trier: CellTrier) -> Reply:
     assert job.case is not None
     case = cases.case(job.case, trier.dtype)
     if job.only is not None:
-        if job.only >= len(case.variants):
+        if job.only >= len(case.planned_calls):
             return CaseList([])
-        case = replace(case, variants=[case.variants[job.only]])
+        case = replace(case, planned_calls=[case.planned_calls[job.only]])
         if job.want == "replies":
-            trier.attempt(case, case.variants[0])
+            trier.attempt(case, case.planned_calls[0])
             return NoSay(None)
     if job.want == "script":
         return script_of(trier, case, may_run=job.only is None)
     if job.want == "control":
         # A group reports a refusal only when its control has run already.
         is_a_group = case.purpose not in (Purpose.FORM, Purpose.DISTRIBUTION)
-        if is_a_group or trier.runs_in_another_dtype(case.variants[0].call):
+        if is_a_group or trier.runs_in_another_dtype(case.planned_calls[0].call):
             return Ran(fallback=None)
         raise RuntimeError("it works in no dtype")
     return trier.reply(case)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..checks.calls import Call, Variant
+from ..checks.calls import Call, PlannedCall
 from ..checks.ranges import Array
 from .arguments import build
-from .comparison import Comparison
+from .comparison import EntryComparison
 from .disturbance import BetweenKernels, Disturbance
 from .evaluation import Subject
-from .evidence import Evidence
+from .evidence import ReferenceValues
 from .tensors import as_array, mapped, range_of
 
 # How many pairs of disturbed runs, and how many roundings each is out by.
@@ -37,13 +37,13 @@ _RESIDUE = 2.0**-44
 @dataclass
 class Spread:
     subject: Subject
-    variant: Variant
-    # The variant's call in its plain form.
+    planned: PlannedCall
+    # The planned call in its plain form.
     call: Call
     dtype: Any
     is_a_sample: bool
     # One for each output. Their spreads are widened in place.
-    comparisons: list[Comparison]
+    comparisons: list[EntryComparison]
 
     @property
     def _wide(self) -> Any:
@@ -53,12 +53,12 @@ class Spread:
     def _is_integral(self) -> bool:
         return range_of(self.dtype).is_integral
 
-    def explains_the_errors(self, undisturbed: Evidence | None) -> bool | None:
+    def explains_the_errors(self, undisturbed: ReferenceValues | None) -> bool | None:
         """None if it cannot be measured, as when one rounding makes the input invalid."""
         if undisturbed is None or undisturbed.dtype != self._wide or len(undisturbed.values) != len(self.comparisons):
             return False if self._is_integral else None
         centres = [self.subject.comparable(each) for each in undisturbed.values]
-        if self.subject.backward and not self.variant.is_elementwise:
+        if self.subject.backward and not self.planned.is_elementwise:
             self._allow_for_cancellation(centres)
         for number, (pairs, roundings) in enumerate(self._rounds()):
             if not self._measure(centres, range(100 * number, 100 * number + pairs), roundings):
@@ -79,9 +79,9 @@ class Spread:
         return max(float(each.wrong().mean()) for each in self.comparisons if each.observed.size)
 
     def _rounds(self) -> Iterator[tuple[int, int]]:
-        if self.variant.terms:
+        if self.planned.terms:
             yield from _ROUNDS_AT_A_REAL_SIZE
-        elif self.variant.is_elementwise:
+        elif self.planned.is_elementwise:
             yield from _ROUNDS_FOR_ELEMENTS
             if self._share_wrong() <= _HANDFUL and self._errors_are_finite():
                 yield _ROUND_FOR_STRAGGLERS
@@ -97,11 +97,11 @@ class Spread:
         return all(np.isfinite(each.observed[each.wrong()]).all() for each in self.comparisons)
 
     def _disturbed(self, share: float, seed: int) -> list[Array] | None:
-        may_underflow = self.variant.terms > 0 or self.subject.backward
+        may_underflow = self.planned.terms > 0 or self.subject.backward
         floor = range_of(self.dtype).smallest / 2 if may_underflow else 0.0
         # A gradient at equal values is a difference of large terms, which each round in their own way.
-        keeps_ties = self.variant.keeps_ties and not self.subject.backward
-        disturbance = Disturbance(share, seed, self.variant.is_elementwise, keeps_ties, floor)
+        keeps_ties = self.planned.keeps_ties and not self.subject.backward
+        disturbance = Disturbance(share, seed, self.planned.is_elementwise, keeps_ties, floor)
         torch.default_generator.manual_seed(0)
         try:
             arguments = mapped(build(self.call, self._wide, via=self.dtype), disturbance.of_an_argument)
@@ -121,11 +121,11 @@ class Spread:
                 if moved.shape == centre.shape == comparison.expected.shape and self._may_move(comparison, moved):
                     distance = _distance(moved, centre)
                     # A large call gets few runs, in which some results happen to stay where they are.
-                    typical = np.median(distance) if self.variant.terms and distance.size else 0.0
+                    typical = np.median(distance) if self.planned.terms and distance.size else 0.0
                     comparison.spread = np.maximum(comparison.spread, np.maximum(distance, typical))
         return True
 
-    def _may_move(self, comparison: Comparison, moved: Array) -> bool:
+    def _may_move(self, comparison: EntryComparison, moved: Array) -> bool:
         output = comparison.tolerance.output
         if not output.is_integral:
             return True
@@ -133,7 +133,7 @@ class Spread:
             # An output that stays an integer when the input is a float is an index, and a tie leaves it open.
             return moved.dtype.kind == "i" and output.kind != "bool"
         # Comparing two tensors involves no rounding. Comparing with a Python number or a tolerance does.
-        return not self.variant.is_elementwise or self.call.seed.has_a_fraction or "close" in self.subject.info.name
+        return not self.planned.is_elementwise or self.call.seed.has_a_fraction or "close" in self.subject.info.name
 
 
 def _distance(moved: Array, centre: Array) -> Array:

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from ..checks import distributions
-from ..checks.calls import Call, Variant
+from ..checks.calls import Call, PlannedCall
 from ..checks.errors import is_about_a_number, is_about_a_value
 from ..checks.tolerance import holds
 from ..protocol import Checked, EnterStage, NoSay, Raised, RaisedOn, Reply, Stage
 from ..session import fell_back
 from .arguments import build, plain
-from .cases import Case, Purpose
+from .cases import EntryCase, Purpose
 from .describing import describe
 from .evaluation import Subject
 from .family import Family
@@ -34,7 +34,7 @@ _MOST_FORMS_JUDGED = 12
 class Tried:
     """What became of one call."""
 
-    variant: Variant
+    planned: PlannedCall
     raised: Raised | None = None
     judgement: Judgement = field(default_factory=Judgement)
     fallback: str | None = None
@@ -88,17 +88,17 @@ class CellTrier:
         else:
             torch.manual_seed(0)
 
-    def _judged(self, case: Case, variant: Variant) -> Tried:
-        call = variant.call
+    def _judged(self, case: EntryCase, planned: PlannedCall) -> Tried:
+        call = planned.call
         facts = self.family.facts(call.seed)
-        subject = replace(self.subject, is_elementwise=True) if variant.is_elementwise else self.subject
+        subject = replace(self.subject, is_elementwise=True) if planned.is_elementwise else self.subject
         if facts.is_random or facts.runs_in is None:
             self._seed()
         self.caught.clear()
         if case.purpose is Purpose.DISTRIBUTION:
             draws = [self._outputs(subject, call, self.dtype)[0] for _ in range(distributions.CALLS)]
             fallback = fell_back(self.caught)
-            return Tried(variant, None, judge_draws(subject, call, self.dtype, draws, case.quantiles), fallback)
+            return Tried(planned, None, judge_draws(subject, call, self.dtype, draws, case.quantiles), fallback)
 
         outputs = self._outputs(subject, call, self.dtype)
         fallback = fell_back(self.caught)
@@ -109,11 +109,11 @@ class CellTrier:
             looks_outside = call is call.seed.call
         else:
             # Only a dtype that has no wider one needs more than torch for a compound op's variations.
-            looks_outside = variant.is_elementwise or (range_of(self.dtype).bits == 64 and not variant.terms)
+            looks_outside = planned.is_elementwise or (range_of(self.dtype).bits == 64 and not planned.terms)
         is_eager_cpu = self._device is None and not subject.compiles
         judge = Judge(
             subject.eager,
-            variant,
+            planned,
             facts,
             self.dtype,
             outputs,
@@ -122,16 +122,16 @@ class CellTrier:
             is_a_sample,
             looks_outside,
         )
-        return Tried(variant, None, judge.judgement(), fallback)
+        return Tried(planned, None, judge.judgement(), fallback)
 
-    def attempt(self, case: Case, variant: Variant) -> Tried:
+    def attempt(self, case: EntryCase, planned: PlannedCall) -> Tried:
         try:
             with np.errstate(all="ignore"):
-                return self._judged(case, variant)
+                return self._judged(case, planned)
         except Exception as error:
             if not self.adapter.is_alive():
                 raise
-            return Tried(variant, Raised.of(error, self._stage))
+            return Tried(planned, Raised.of(error, self._stage))
 
     def runs_in_another_dtype(self, call: Call) -> bool:
         """With the same values. If so, an error was about the dtype."""
@@ -156,25 +156,25 @@ class CellTrier:
 
     def _is_a_fair_refusal(self, tried: Tried) -> bool:
         assert tried.raised is not None
-        if tried.raised.stage != "call" or self._is_our_own_doing(tried.raised.error, tried.variant.call):
+        if tried.raised.stage != "call" or self._is_our_own_doing(tried.raised.error, tried.planned.call):
             return False
-        return self.runs_in_another_dtype(tried.variant.call)
+        return self.runs_in_another_dtype(tried.planned.call)
 
-    def _of_many_forms(self, case: Case) -> Tried | None:
+    def _of_many_forms(self, case: EntryCase) -> Tried | None:
         """The first wrong call, or else the first that fares unlike the plainest, or else any that has a say."""
-        plainest, *others = case.variants
+        plainest, *others = case.planned_calls
         plainest_runs = self._runs(plainest.call)
         alike: Tried | None = None
         unlike: Tried | None = None
         stride = len(others) // _MOST_FORMS_JUDGED + 1
-        for position, variant in enumerate(others):
+        for position, planned in enumerate(others):
             # A grown call is here for its refusal. An error in its longer sums is a caveat, under "real sizes".
-            is_grown = variant.call is not variant.call.seed.call
+            is_grown = planned.call is not planned.call.seed.call
             is_judged = (position % stride == 0 and not is_grown) or not plainest_runs
-            if not is_judged and self._runs(variant.call):
+            if not is_judged and self._runs(planned.call):
                 continue
-            tried = self.attempt(case, variant)
-            is_a_shortcut = self.family.is_shortcut(variant.call.seed) and not case.is_edge
+            tried = self.attempt(case, planned)
+            is_a_shortcut = self.family.is_shortcut(planned.call.seed) and not case.is_edge
             if tried.is_wrong and (plainest_runs or not is_a_shortcut):
                 return tried
             if tried.ran and is_a_shortcut:
@@ -193,19 +193,19 @@ class CellTrier:
             return False
         return True
 
-    def _is_another_cases_fault(self, case: Case, variant: Variant) -> bool:
+    def _is_another_cases_fault(self, case: EntryCase, planned: PlannedCall) -> bool:
         baseline = list(case.baseline)
-        in_plain_form = plain(variant.call, keeps_aliases=True)
-        if in_plain_form is not variant.call and not variant.is_elementwise:
-            baseline.append(replace(variant, call=in_plain_form))
+        in_plain_form = plain(planned.call, keeps_aliases=True)
+        if in_plain_form is not planned.call and not planned.is_elementwise:
+            baseline.append(replace(planned, call=in_plain_form))
         return any(self.attempt(case, each).is_wrong for each in baseline)
 
-    def _of_a_variation(self, case: Case) -> Tried | None:
+    def _of_a_variation(self, case: EntryCase) -> Tried | None:
         """The first serious fault, or else a minor one, a refusal that is news, or any call that was checked."""
         found: list[Tried] = []
-        for variant in case.variants:
-            tried = self.attempt(case, variant)
-            if tried.is_wrong and self._is_another_cases_fault(case, variant):
+        for planned in case.planned_calls:
+            tried = self.attempt(case, planned)
+            if tried.is_wrong and self._is_another_cases_fault(case, planned):
                 return None
             if tried.is_serious:
                 return tried
@@ -213,26 +213,26 @@ class CellTrier:
 
         def refusals() -> Iterator[Tried]:
             for each in found if case.purpose is Purpose.VARIATION_THAT_SHOULD_RUN else []:
-                if not each.ran and self._runs(each.variant.call.seed.call) and self._is_a_fair_refusal(each):
+                if not each.ran and self._runs(each.planned.call.seed.call) and self._is_a_fair_refusal(each):
                     yield each
 
         wrong = (each for each in found if each.is_wrong)
         checked = (each for each in found if each.judgement.source and not each.judgement.is_undecided)
         return next(wrong, None) or next(refusals(), None) or next(checked, None)
 
-    def deciding(self, case: Case) -> Tried | None:
+    def deciding(self, case: EntryCase) -> Tried | None:
         """The call that speaks for the case. None if no call has a say."""
         if case.purpose is Purpose.FORMS:
             return self._of_many_forms(case)
         if case.purpose in (Purpose.VARIATION, Purpose.VARIATION_THAT_SHOULD_RUN):
             return self._of_a_variation(case)
-        return self.attempt(case, case.variants[0])
+        return self.attempt(case, case.planned_calls[0])
 
-    def reply(self, case: Case) -> Reply:
+    def reply(self, case: EntryCase) -> Reply:
         tried = self.deciding(case)
         if tried is None:
             return NoSay(None)
-        call = tried.variant.call
+        call = tried.planned.call
         if tried.raised is not None:
             raised = tried.raised
             is_a_single_call = case.purpose in (Purpose.FORM, Purpose.DISTRIBUTION)
@@ -246,5 +246,5 @@ class CellTrier:
         if judgement.is_undecided and case.purpose is Purpose.FORMS:
             judgement = Judgement()
         wrong = judgement.wrong
-        described = describe(call, self.dtype, wrong if tried.variant.is_elementwise else None) if wrong else ""
+        described = describe(call, self.dtype, wrong if tried.planned.is_elementwise else None) if wrong else ""
         return Checked(tried.fallback, judgement.source, wrong, judgement.is_undecided, described)

@@ -9,7 +9,7 @@ from typing import Callable
 
 import numpy as np
 
-from ..calls import Call, Reference, Variant
+from ..calls import Call, PlannedCall, Reference
 from ..ranges import Array, NumberRange
 
 _BEYOND_FLOAT64 = 2**53 + 1
@@ -78,7 +78,7 @@ def _extended(first: Array, second: Array, third: Array) -> Array | None:
     return np.asarray(first + slope * (_BEYOND_FLOAT64 - low))
 
 
-def beyond_float64(call_with: CallWith, reference: Reference) -> Iterator[Variant]:
+def beyond_float64(call_with: CallWith, reference: Reference) -> Iterator[PlannedCall]:
     """No dtype is wider than int64, so the expected results are extended from those of smaller numbers."""
     runs = [_integer_outputs(call_with(each), reference) for each in _WITHIN_FLOAT64]
     if not _have_one_shape(runs):
@@ -86,10 +86,10 @@ def beyond_float64(call_with: CallWith, reference: Reference) -> Iterator[Varian
     extended = [_extended(*points) for points in zip(*filter(None, runs))]
     expected = [each for each in extended if each is not None]
     if len(expected) == len(extended):
-        yield Variant(call_with(_BEYOND_FLOAT64), expected=expected)
+        yield PlannedCall(call_with(_BEYOND_FLOAT64), expected=expected)
 
 
-def out_of_range(call_with: CallWith, numbers: NumberRange) -> Iterator[Variant]:
+def out_of_range(call_with: CallWith, numbers: NumberRange) -> Iterator[PlannedCall]:
     # Wrapped, the first is an everyday value, and the second is the highest.
     for number in (2**numbers.bits + 2, int(numbers.lowest) - 1):
-        yield Variant(call_with(number), is_out_of_range=True)
+        yield PlannedCall(call_with(number), is_out_of_range=True)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..calls import Call, Variant
+from ..calls import Call, PlannedCall
 from ..ranges import Array, NumberRange
 
 # Many digits, as a real constant has, and too large for a norm's epsilon to hide a cancellation.
@@ -23,14 +23,14 @@ def _scaled_to(largest: float, values: Array) -> Array:
     return np.asarray(values * (largest / sizes.max()))
 
 
-def _scaled(call: Call, largest: float) -> Iterator[Variant]:
+def _scaled(call: Call, largest: float) -> Iterator[PlannedCall]:
     data = call.data_positions
-    yield Variant(call.with_values(data, partial(_scaled_to, largest)))
+    yield PlannedCall(call.with_values(data, partial(_scaled_to, largest)))
     if len(data) > 1:
-        yield Variant(call.with_values(data[:1], partial(_scaled_to, largest)))
+        yield PlannedCall(call.with_values(data[:1], partial(_scaled_to, largest)))
 
 
-def large_values(call: Call, numbers: NumberRange) -> Iterator[Variant]:
+def large_values(call: Call, numbers: NumberRange) -> Iterator[PlannedCall]:
     """Their exponentials, their squares or their sums overflow, although the op's result may not."""
     yield from _scaled(call, 2 * math.log(numbers.highest))
     yield from _scaled(call, 2 * math.sqrt(numbers.highest))
@@ -38,26 +38,26 @@ def large_values(call: Call, numbers: NumberRange) -> Iterator[Variant]:
         yield from _scaled(call, 0.75 * numbers.highest)
 
 
-def small_values(call: Call, numbers: NumberRange) -> Iterator[Variant]:
+def small_values(call: Call, numbers: NumberRange) -> Iterator[PlannedCall]:
     """Their squares underflow. In float16 that is so for values of a ten-thousandth."""
     if numbers.is_short:
         yield from _scaled(call, max(math.sqrt(numbers.smallest) / 2, 4 * numbers.smallest_normal))
 
 
-def large_mean(call: Call, numbers: NumberRange) -> Iterator[Variant]:
+def large_mean(call: Call, numbers: NumberRange) -> Iterator[PlannedCall]:
     """The squares of the values lose all trace of their variance."""
     mean = min(4 / math.sqrt(numbers.eps), numbers.highest / 4)
-    yield Variant(call.with_values(call.data_positions[:1], lambda values: mean + _scaled_to(2, values)))
+    yield PlannedCall(call.with_values(call.data_positions[:1], lambda values: mean + _scaled_to(2, values)))
 
 
-def constant_rows(call: Call, numbers: NumberRange) -> Iterator[Variant]:
+def constant_rows(call: Call, numbers: NumberRange) -> Iterator[PlannedCall]:
     constants = [0.0, min(_LARGE_CONSTANT, numbers.highest / 64)]
     if numbers.is_short and numbers.is_signed:
         # So a row of masked logits looks.
         constants.append(-numbers.highest / 4)
     for constant in constants:
         filled = call.with_values(call.data_positions[:1], partial(np.full_like, fill_value=constant))
-        yield Variant(filled, keeps_ties=True)
+        yield PlannedCall(filled, keeps_ties=True)
 
 
 def with_a_nan(values: Array) -> Array:
@@ -66,6 +66,6 @@ def with_a_nan(values: Array) -> Array:
     return changed
 
 
-def one_nan(call: Call, numbers: NumberRange) -> Iterator[Variant]:
+def one_nan(call: Call, numbers: NumberRange) -> Iterator[PlannedCall]:
     if numbers.has_nan:
-        yield Variant(call.with_values(call.data_positions[:1], with_a_nan))
+        yield PlannedCall(call.with_values(call.data_positions[:1], with_a_nan))

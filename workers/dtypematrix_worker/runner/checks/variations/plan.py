@@ -1,4 +1,4 @@
-"""Which variants an op gets, under which names. What does not depend on the dtype is worked out once."""
+"""Which variations an op gets, under which names. What does not depend on the dtype is worked out once."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 from typing import Callable
 
-from ..calls import Call, Form, Layout, Reference, Variant
+from ..calls import Call, Form, Layout, PlannedCall, Reference
 from ..ranges import NumberRange
 from . import edges, forms, integers, magnitudes, sizes
 
@@ -100,11 +100,11 @@ class Plan:
         """Calls that are large enough for a vector body and another choice of kernel, and still quick."""
         return [each.direction.grown(each.call, sizes.MODEST) for each in self._growths]
 
-    def _grown(self, growth: _Growth, at_most: int) -> Iterator[Variant]:
+    def _grown(self, growth: _Growth, at_most: int) -> Iterator[PlannedCall]:
         call = sizes.trimmed(growth.call, growth.others, self.reference)
         length = sizes.longest(call, growth.direction, self.reference, at_most)
         if length is not None:
-            yield Variant(growth.direction.grown(call, length), terms=length)
+            yield PlannedCall(growth.direction.grown(call, length), terms=length)
 
     def _windows(self, sliding: Iterable[_Growth]) -> Iterator[_Growth]:
         # Where a second tensor sets the window, as in a convolution, a large number is a padding or a stride.
@@ -123,22 +123,22 @@ class Plan:
         return [each for each in self._growths if sizes.combines(each.call, each.direction, self.reference)]
 
     @cached_property
-    def _shorter_sums(self) -> dict[int, list[Variant]]:
+    def _shorter_sums(self) -> dict[int, list[PlannedCall]]:
         """By length. In a short format the longest sums overflow, which hides most of what they lose."""
         growths = self._combining[:_MOST_SHORTER_CALLS]
         return {
-            length: [variant for each in growths for variant in self._grown(each, length)]
+            length: [planned for each in growths for planned in self._grown(each, length)]
             for length in (sizes.MEDIUM, sizes.SHORT)
         }
 
     @cached_property
-    def _real_sizes(self) -> list[Variant]:
+    def _real_sizes(self) -> list[PlannedCall]:
         combining = self._combining
         batches = [each for each in self._growths if all(each is not other for other in combining)]
         long = [*_of_each_rank_first(combining)[:_MOST_LONG_CALLS], *islice(self._windows(batches), 1)]
         medium = [*batches[:1], *islice(self._larger_outputs(), 1)]
-        variants = [variant for each in long for variant in self._grown(each, self.longest_axis)]
-        return variants + [variant for each in medium for variant in self._grown(each, sizes.MEDIUM)]
+        planned_calls = [planned for each in long for planned in self._grown(each, self.longest_axis)]
+        return planned_calls + [planned for each in medium for planned in self._grown(each, sizes.MEDIUM)]
 
     @cached_property
     def calls_of_other_ranks(self) -> list[Call]:
@@ -152,11 +152,11 @@ class Plan:
         return list(islice(found, _MOST_SCALARS))
 
     @cached_property
-    def _beyond_float64(self) -> list[Variant]:
+    def _beyond_float64(self) -> list[PlannedCall]:
         seeds = self.seeds[:_SEEDS_TO_VARY] if self.may_change_values else []
         offsets = [each for seed in seeds for each in integers.offsets(seed, self.reference)]
         calls = [*self._scalars, *offsets]
-        return [variant for each in calls for variant in integers.beyond_float64(each, self.reference)]
+        return [planned for each in calls for planned in integers.beyond_float64(each, self.reference)]
 
     @cached_property
     def _everyday(self) -> list[Call]:
@@ -167,14 +167,14 @@ class Plan:
         grown = [each.direction.grown(each.call, sizes.MODEST) for each in images[:1]]
         return seeds[:2] + (grown or self.modest_calls[:1] or seeds[2:])
 
-    def variants(self, kind: str, numbers: NumberRange) -> list[Variant]:
+    def planned_calls(self, kind: str, numbers: NumberRange) -> list[PlannedCall]:
         """Those of one kind, with values that suit the range. Some may be invalid, which the reference will tell."""
         if kind in (*edges.SPECIAL_KINDS, *edges.SWEEP_KINDS):
             return list(self._edge_values(kind, numbers))
         if kind in _MAGNITUDES:
             is_wanted = self.may_change_values and not numbers.is_integral
             return [each for seed in self._compound if is_wanted for each in _MAGNITUDES[kind](seed, numbers)]
-        makers: dict[str, Callable[[NumberRange], Iterable[Variant]]] = {
+        makers: dict[str, Callable[[NumberRange], Iterable[PlannedCall]]] = {
             "real sizes": self._at_real_sizes,
             "real sizes, channels last": self._at_real_sizes_channels_last,
             "other layouts": self._in_other_layouts,
@@ -188,7 +188,7 @@ class Plan:
         }
         return list(makers[kind](numbers))
 
-    def _edge_values(self, kind: str, numbers: NumberRange) -> Iterator[Variant]:
+    def _edge_values(self, kind: str, numbers: NumberRange) -> Iterator[PlannedCall]:
         is_special = kind in edges.SPECIAL_KINDS
         for example in _with_distinct_options(self._elementwise)[:_ELEMENTWISE_SEEDS]:
             arity = len(example.data_positions)
@@ -198,9 +198,9 @@ class Plan:
             call = edges.on_vectors(example, by_kind[kind])
             if numbers.is_integral:
                 call = edges.without_invalid_integers(call, example, self.reference)
-            yield Variant(edges.in_body_and_tail(call) if is_special else call, is_elementwise=True)
+            yield PlannedCall(edges.in_body_and_tail(call) if is_special else call, is_elementwise=True)
 
-    def _at_real_sizes(self, numbers: NumberRange) -> list[Variant]:
+    def _at_real_sizes(self, numbers: NumberRange) -> list[PlannedCall]:
         if numbers.bits >= 32:
             # These count far beyond our sizes, so a few calls are enough to reach the code for large tensors.
             longest = [each for each in self._real_sizes if each.terms > sizes.MEDIUM]
@@ -210,56 +210,56 @@ class Plan:
         length = sizes.MEDIUM if numbers.highest > sizes.MEDIUM else sizes.SHORT
         return [*self._shorter_sums[length][:1], *self._real_sizes, *self._shorter_sums[length][1:]]
 
-    def _at_real_sizes_channels_last(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _at_real_sizes_channels_last(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         images = [each for each in self._real_sizes if _rank(each.call) > 3]
-        for variant in images[:2]:
-            for call in islice(forms.laid_out(variant.call, Layout.CHANNELS_LAST), 1):
-                yield replace(variant, call=call)
+        for planned in images[:2]:
+            for call in islice(forms.laid_out(planned.call, Layout.CHANNELS_LAST), 1):
+                yield replace(planned, call=call)
                 for mixed in islice(forms.with_float32(call, numbers), 1):
-                    yield replace(variant, call=mixed)
+                    yield replace(planned, call=mixed)
 
-    def _in_other_layouts(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _in_other_layouts(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         for call in self._everyday:
             # The last call is the largest, and the likeliest to reach a kernel that is written for one layout.
             most = None if call is self._everyday[-1] else 1
             for layout in (Layout.TRANSPOSED, Layout.CHANNELS_LAST, Layout.EVERY_OTHER):
-                yield from map(Variant, islice(forms.laid_out(call, layout), most))
+                yield from map(PlannedCall, islice(forms.laid_out(call, layout), most))
 
-    def _in_other_ranks(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _in_other_ranks(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         for call in self.calls_of_other_ranks:
-            yield Variant(call)
+            yield PlannedCall(call)
         for call in self.calls_of_other_ranks[:_RANKS_WITH_LARGE_VALUES]:
             # Another rank may take another kernel, which may not guard against overflow as the first does.
             if self.may_change_values and numbers.is_short and not numbers.is_integral:
                 yield from magnitudes.large_values(call, numbers)
 
-    def _in_forms(self, wanted: list[Form], numbers: NumberRange) -> Iterator[Variant]:
+    def _in_forms(self, wanted: list[Form], numbers: NumberRange) -> Iterator[PlannedCall]:
         for call in self._everyday[:1] + self._everyday[1:][-1:]:
-            yield from (Variant(replace(call, form=form)) for form in wanted)
+            yield from (PlannedCall(replace(call, form=form)) for form in wanted)
         for call in self._everyday[:1]:
             for strided in islice(forms.laid_out(call, Layout.EVERY_OTHER), 1):
-                yield Variant(replace(strided, form=wanted[0]))
+                yield PlannedCall(replace(strided, form=wanted[0]))
 
-    def _with_one_tensor_twice(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _with_one_tensor_twice(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         if not self.may_change_values:
             return
         twice = (each for seed in [*self._elementwise, *self.seeds] for each in forms.with_one_tensor_twice(seed))
         for call in islice(twice, 2):
-            yield Variant(call)
+            yield PlannedCall(call)
             # Any other op may read an element after it has overwritten it, and none promises not to.
             if any(call.seed is each.seed for each in self._elementwise):
-                yield Variant(replace(call, form=Form.IN_PLACE))
+                yield PlannedCall(replace(call, form=Form.IN_PLACE))
             if numbers.has_nan:
-                yield Variant(call.with_values(call.data_positions, magnitudes.with_a_nan))
+                yield PlannedCall(call.with_values(call.data_positions, magnitudes.with_a_nan))
 
-    def _with_float32(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _with_float32(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         for call in [*self.seeds[:_SEEDS_TO_GROW], *self.modest_calls[:1]]:
-            yield from map(Variant, forms.with_float32(call, numbers))
+            yield from map(PlannedCall, forms.with_float32(call, numbers))
 
-    def _with_large_integers(self, numbers: NumberRange) -> list[Variant]:
+    def _with_large_integers(self, numbers: NumberRange) -> list[PlannedCall]:
         return self._beyond_float64 if numbers.kind == "int" and numbers.bits == 64 else []
 
-    def _with_scalars_out_of_range(self, numbers: NumberRange) -> Iterator[Variant]:
+    def _with_scalars_out_of_range(self, numbers: NumberRange) -> Iterator[PlannedCall]:
         # Programs seldom pass a number beyond a wider dtype, and as an exponent it may take minutes.
         if numbers.kind == "int" and numbers.bits <= 16:
             for call_with in self._scalars:

@@ -1,4 +1,4 @@
-"""Trying a cell's variants. The worst of each kind stands for it, so a report has one case for each kind."""
+"""Trying a cell's variations. The worst of each kind stands for it, so a report has one case for each kind."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,17 +7,17 @@ from dtypematrix_worker.execution.attempts import TOO_SLOW, Attempt, CaseTrier
 from dtypematrix_worker.judging.expectations import Trial
 from dtypematrix_worker.judging.finding import Finding
 from dtypematrix_worker.judging.replies import read
-from dtypematrix_worker.judging.varied import VariedTrial
+from dtypematrix_worker.judging.variation_trial import VariedTrial
 from dtypematrix_worker.suites.trials import assessor, narrowed
 from dtypematrix_worker.suites.variations import Varied
 
 _MOST_TELLING_FIRST = ("unknown", "fallback", "supported", "unsupported")
-# A large variant takes milliseconds, unless its kernel is quadratic. Then it is not worth the whole wait.
+# A large variation takes milliseconds, unless its kernel is quadratic. Then it is not worth the whole wait.
 _SHARE_OF_THE_TIME_LIMIT = 1 / 3
 
 
 def _means_something_else(trier: CaseTrier, varied: Varied) -> bool:
-    """Whether the control of a wrong variant is wrong too.
+    """Whether the control of a wrong variation is wrong too.
 
     A reference is written for its record's own cases. On another rank or size it may still give an answer, but not
     that of the op.
@@ -61,10 +61,10 @@ def _worst(trier: CaseTrier, found: Mapping[Varied, Finding]) -> tuple[Trial, Fi
 
 
 def worst_of_each_kind(trier: CaseTrier, by_kind: Mapping[str, Sequence[Varied]]) -> dict[str, tuple[Trial, Finding]]:
-    """The variant that stands for each kind. A kind is left out if none of its variants could be judged."""
-    findings = _findings(trier, [each.trial for variants in by_kind.values() for each in variants])
+    """The variation that stands for each kind. A kind is left out if none of its variations could be judged."""
+    findings = _findings(trier, [each.trial for planned_calls in by_kind.values() for each in planned_calls])
     by_name = {}
-    for kind, variants in by_kind.items():
-        if worst := _worst(trier, {each: findings[each.trial] for each in variants}):
+    for kind, planned_calls in by_kind.items():
+        if worst := _worst(trier, {each: findings[each.trial] for each in planned_calls}):
             by_name[kind] = worst
     return by_name

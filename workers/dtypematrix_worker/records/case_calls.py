@@ -17,7 +17,7 @@ from dtypematrix_worker.runner.frameworks import ADAPTERS
 
 
 class NotApplicable(Exception):
-    """The variant cannot be tried for this op, in this dtype or in this framework."""
+    """The variation cannot be tried for this op, in this dtype or in this framework."""
 
 
 def _role(given: Tensor, fmt: Format) -> Role:

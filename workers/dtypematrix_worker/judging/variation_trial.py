@@ -1,4 +1,4 @@
-"""What is right for a variant: an ordinary case that has been grown, rescaled or put in another form.
+"""What is right for a variation: an ordinary case that has been grown, rescaled or put in another form.
 
 Its sums are no longer exact, so it gets the tolerance of the shared checks, and the formula's own bound besides.
 """
