@@ -102,7 +102,7 @@ def serving(command: list[str], paths: list[str], folder: Path, database: Path |
         try:
             subject = Subject(f"http://127.0.0.1:{port}", process, listed)
             wait_for(subject.url + paths[0])
-            subject.load(8, 25 if database else 2)  # Our index and caches fill meanwhile.
+            subject.load(8, 45 if database else 2)  # Our index and caches fill meanwhile.
             yield subject
         finally:
             process.terminate()

@@ -5,6 +5,7 @@ Each entry of torch's catalogue gets a fault in one dtype, and its ordinary case
 
 import argparse
 import copy
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -95,25 +96,28 @@ def outcome(catalogue: Catalogue, name: str, fault: Fault) -> str | None:
     return "unknown" if all(each.is_undecided for each in after) else "incorrect"
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=1, help="Take every nth entry, for a quick look.")
     parser.add_argument("--small", action="store_true", help="Plant small errors instead.")
     options = parser.parse_args()
     torch.set_num_threads(1)
     catalogue = Catalogue(TorchAdapter())
+    shares = []
     for fault in SMALL_FAULTS if options.small else PLAIN_FAULTS:
         names = defaultdict(list)
         for name in list(catalogue.entries)[:: options.every]:
             names[outcome(catalogue, name, fault)].append(name)
         found = len(names["incorrect"]) + len(names["unknown"])
         total = found + len(names["missed"])
+        shares.append(found / total)
         target = "" if options.small else f", target {TARGET:.0%}"
         print(f"{fault}: found in {found} of {total} ops ({found / total:.1%}{target})")
         print(
             f"  made unknown, not incorrect: {len(names['unknown'])}. Missed: {', '.join(names['missed'])}", flush=True
         )
+    return 0 if options.small or min(shares) >= TARGET else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
