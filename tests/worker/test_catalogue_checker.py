@@ -113,6 +113,23 @@ def test_a_fault_that_no_sample_shows_is_found_by_its_variation(wrong_cases, nam
     assert case in wrong_cases(name, "float16", fault, of_variations=True)
 
 
+@pytest.mark.parametrize(("left_over", "is_wrong"), [(0.05, False), (0.5, True)])
+def test_equal_terms_that_cancel_may_leave_one_ulp_of_a_term(wrong_cases, left_over, is_wrong):
+    def cancels_roughly(result, first):
+        return result + left_over if (first == 1e6).all() else result
+
+    found = wrong_cases("diff", "float32", cancels_roughly, of_variations=True)
+    assert ("constant rows" in found) == is_wrong
+
+
+def test_a_row_of_masked_logits_excuses_no_error(wrong_cases):
+    def zero_if_masked(result, first):
+        return torch.zeros_like(result) if (first < -1e4).all() else result
+
+    assert "constant rows" not in wrong_cases("nn.functional.softmin", "float16", unchanged, of_variations=True)
+    assert "constant rows" in wrong_cases("nn.functional.softmin", "float16", zero_if_masked, of_variations=True)
+
+
 @pytest.mark.parametrize("name", ["amax", "median", "tril", "full_like"])
 def test_an_integer_that_went_through_float64_is_found(wrong_cases, name):
     def through_float64(result, _):

@@ -30,7 +30,7 @@ _ROUND_FOR_STRAGGLERS = (6, 3)
 _HANDFUL = 0.001
 # For integers, a nudge far too small to matter shows which indices hang on a tie.
 _NUDGE = 2.0**-30
-# A float64 gradient below this is what is left of terms that cancelled.
+# A float64 result below this share of its terms is what is left when they cancel.
 _RESIDUE = 2.0**-44
 
 
@@ -60,6 +60,8 @@ class Spread:
         centres = [self.subject.comparable(each) for each in undisturbed.values]
         if self.subject.backward and not self.planned.is_elementwise:
             self._allow_for_cancellation(centres)
+        if self.planned.keeps_ties and not self.subject.backward:
+            self._allow_for_equal_terms(centres)
         for number, (pairs, roundings) in enumerate(self._rounds()):
             if not self._measure(centres, range(100 * number, 100 * number + pairs), roundings):
                 return None
@@ -74,6 +76,19 @@ class Spread:
             residue = sizes[sizes < _RESIDUE].max(initial=0)
             lost = residue * comparison.tolerance.precision.eps / np.finfo(float).eps
             comparison.spread = np.maximum(comparison.spread, lost)
+
+    def _allow_for_equal_terms(self, centres: list[Array]) -> None:
+        """Equal terms that cancel, as in a Fourier transform, still cancel when disturbed. They may leave one ulp."""
+        constants = self.call.operands[self.call.data_positions[0]].values
+        term = np.abs(constants).max(initial=0)
+        for comparison, centre in zip(self.comparisons, centres):
+            tolerance = comparison.tolerance
+            if tolerance.output.is_integral or centre.shape != comparison.expected.shape:
+                continue
+            has_cancelled = np.abs(centre) < _RESIDUE * term
+            # The tolerance multiplies a spread by its slack.
+            one_ulp = term * tolerance.precision.working_eps / tolerance.slack
+            comparison.spread = np.maximum(comparison.spread, np.where(has_cancelled, one_ulp, 0.0))
 
     def _share_wrong(self) -> float:
         return max(float(each.wrong().mean()) for each in self.comparisons if each.observed.size)
