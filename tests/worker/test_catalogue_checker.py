@@ -82,6 +82,14 @@ def test_a_wrong_gradient_is_found(wrong_cases, dtype):
     assert "finite differences" in {each.source.kind for each in found.values()}
 
 
+def test_a_gradient_that_should_be_a_zero_tensor_without_storage_is_judged(wrong_cases):
+    def with_a_slope(result, first):
+        return result + first - first.detach()
+
+    assert wrong_cases("sgn", "float32", unchanged, backward=True) == {}
+    assert wrong_cases("sgn", "float32", with_a_slope, backward=True) != {}
+
+
 def test_one_narrower_dtype_alone_cannot_convict_the_widest(wrong_cases):
     found = wrong_cases("linalg.inv", "complex128", lambda result, _: result * 2)
     assert {each.is_undecided for each in found.values()} == {True}

@@ -71,7 +71,9 @@ class Disturbance:
 def _computed_by(kernel: Any, result: Any) -> list[Any]:
     if kernel.is_view or "empty" in kernel.__name__:
         return []
-    return [each for each in tensors_in(result) if each.layout == torch.strided and each.numel()]
+    dense = [each for each in tensors_in(result) if each.layout == torch.strided and each.numel()]
+    # Autograd's zero tensors have no storage, and reading one inside a dispatch mode crashes.
+    return [each for each in dense if not each._is_zerotensor()]
 
 
 class BetweenKernels(TorchDispatchMode):  # type: ignore[misc]
