@@ -46,6 +46,11 @@ class Fault:
             return ~value.to_dense()
         return convert(self.factor * widened(value) + self.offset, value.dtype)
 
+    def spoil_gradient(self, gradient: Any) -> Any:
+        # A hook must keep a sparse gradient sparse, which an offset would not.
+        is_sparse = gradient is not None and gradient.layout != torch.strided
+        return self.factor * gradient if is_sparse else self.spoil(gradient)
+
     def planted_in(self, op: Callable[..., Any]) -> Callable[..., Any]:
         dtype = getattr(torch, self.dtype)
 
@@ -57,7 +62,7 @@ class Fault:
                 return self.spoil(op(*args, **kwargs))
             for each in tensors:
                 if each.requires_grad:
-                    each.register_hook(self.spoil)
+                    each.register_hook(self.spoil_gradient)
             return op(*args, **kwargs)
 
         return faulty

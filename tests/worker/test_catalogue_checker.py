@@ -82,6 +82,16 @@ def test_a_wrong_gradient_is_found(wrong_cases, dtype):
     assert "finite differences" in {each.source.kind for each in found.values()}
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+@pytest.mark.parametrize("name", ["amax", "max.reduction_no_dim", "norm.inf"])
+def test_a_wrong_gradient_is_found_where_backward_looks_for_the_result_among_the_inputs(wrong_cases, name, dtype):
+    def steeper(result, _):
+        return result + (result - result.detach())
+
+    assert wrong_cases(name, dtype, unchanged, backward=True) == {}
+    assert wrong_cases(name, dtype, steeper, backward=True) != {}
+
+
 def test_a_gradient_that_should_be_a_zero_tensor_without_storage_is_judged(wrong_cases):
     def with_a_slope(result, first):
         return result + first - first.detach()

@@ -67,6 +67,10 @@ class Disturbance:
             disturbed += sign * self.floor * self._unit_noise(tensor.shape, tensor.dtype) * (tensor != 0)
         tensor.copy_(disturbed)
 
+    def were_equal(self, first: Any, second: Any) -> Any:
+        """Whether two results are as near as equal ones would be, once each is disturbed."""
+        return torch.isclose(first, second, rtol=2 * abs(self.share), atol=2 * self.floor)
+
 
 def _computed_by(kernel: Any, result: Any) -> list[Any]:
     if kernel.is_view or "empty" in kernel.__name__:
@@ -76,14 +80,22 @@ def _computed_by(kernel: Any, result: Any) -> list[Any]:
     return [each for each in dense if not each._is_zerotensor()]
 
 
+def _are_wide_and_alike(first: Any, second: Any) -> bool:
+    return is_wide_float(first) and is_wide_float(second) and first.dtype == second.dtype
+
+
 class BetweenKernels(TorchDispatchMode):  # type: ignore[misc]
     """Disturbs each kernel's result, since an op that is made of several rounds after each."""
 
-    def __init__(self, disturbance: Disturbance) -> None:
+    def __init__(self, disturbance: Disturbance, backward: bool) -> None:
         super().__init__()
         self._disturbance = disturbance
+        self._backward = backward
 
     def __torch_dispatch__(self, kernel: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self._backward and kernel is torch.ops.aten.eq.Tensor and _are_wide_and_alike(*args):
+            # The gradient of a maximum looks for the result among the inputs, and is NaN if it finds none.
+            return self._disturbance.were_equal(*args)
         result = kernel(*args, **(kwargs or {}))
         if not kernel.__name__.startswith(_COPIES):
             for each in _computed_by(kernel, result):

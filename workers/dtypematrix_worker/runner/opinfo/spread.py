@@ -120,7 +120,7 @@ class Spread:
         torch.default_generator.manual_seed(0)
         try:
             arguments = mapped(build(self.call, self._wide, via=self.dtype), disturbance.of_an_argument)
-            with BetweenKernels(disturbance):
+            with BetweenKernels(disturbance, self.subject.backward):
                 return [self.subject.comparable(as_array(each)) for each in self.subject.on(self.call, arguments)]
         except Exception:
             return None
