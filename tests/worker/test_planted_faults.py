@@ -49,15 +49,21 @@ def kinds_in(result):
     return {each.difference.kind for each in (*result.cases, *result.caveats) if each.difference}
 
 
+def result_of_the_record(runner):
+    return probed_on(CaseTrier(runner, 30), RECORDS["tanh"], "float32")
+
+
+def result_of_the_entry(runner):
+    cell = Cell("tanh", "float32", "forward", "-")
+    return probe([catalogue.EntrySource(catalogue.entries(runner)["tanh"], cell, CaseTrier(runner, 30))], cell)
+
+
 def by_a_record(runner):
-    return kinds_in(probed_on(CaseTrier(runner, 30), RECORDS["tanh"], "float32"))
+    return kinds_in(result_of_the_record(runner))
 
 
 def by_an_entry(runner):
-    cell = Cell("tanh", "float32", "forward", "-")
-    return kinds_in(
-        probe([catalogue.EntrySource(catalogue.entries(runner)["tanh"], cell, CaseTrier(runner, 30))], cell)
-    )
+    return kinds_in(result_of_the_entry(runner))
 
 
 def by_a_replay(runner):
@@ -87,3 +93,24 @@ def test_each_source_finds_each_fault(planted, framework, find, fault, kind):
     runners[framework].start()
     found = find(runners[framework])
     assert kind in found if kind else found == set()
+
+
+@pytest.mark.parametrize(
+    ("framework", "result_of"),
+    [("torch", result_of_the_record), ("torch", result_of_the_entry), ("jax", result_of_the_record)],
+    ids=["record", "entry", "JAX"],
+)
+def test_a_fault_of_a_few_ulps_moves_the_figure_and_the_plot_where_it_is(planted, framework, result_of):
+    file, runners = planted
+    # tanh is in this range for inputs from 1 to 2, where an ulp is 2^-24.
+    faults = ("y", "y", "y + 16 * 2**-24 * (y > 0.77) * (y < 0.96) if is_float32 else y")
+    figures = []
+    for fault in faults:
+        file.write_text(fault)
+        figures.append(result_of(runners[framework]).accuracy)
+    right, again, wrong = figures
+    assert right == again
+    assert right.ulps < 6
+    assert 16 <= wrong.ulps <= 16 + right.ulps + 0.1
+    assert 1 < float(wrong.input[0]) < 2
+    assert [band[:3] for band in set(wrong.profile.bands()) - set(right.profile.bands())] == [(1, 0, 1)]

@@ -9,6 +9,7 @@ from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.ops import op_order
 from dtypematrix.page.evidence import cell_name, has_evidence, panel
 from dtypematrix.page.markup import Content, Html, html_of, mark, quiet, tag
+from dtypematrix.reports.accuracy import CORRECTLY_ROUNDED, accuracy_lines, figure
 from dtypematrix.reports.format import Report, Result
 from dtypematrix.reports.statuses import VERDICTS
 from dtypematrix.reports.wording import counted, with_serious_caveats
@@ -121,6 +122,26 @@ def _grid(mode: str, results: Sequence[Result], links: _Links) -> Iterator[Html]
     yield tag("div", table, class_="box grid", tabindex="0", role="group", aria_label=f"Ops by dtypes, {mode}")
 
 
+def _error(result: Result | None) -> Html:
+    if result is None or result.accuracy is None:
+        return tag("td")
+    classes = "quiet" if result.accuracy.ulps <= CORRECTLY_ROUNDED else None
+    return tag("td", figure(result.accuracy.ulps), class_=classes, title="\n".join(accuracy_lines(result.accuracy)))
+
+
+def _errors(mode: str, results: Sequence[Result]) -> Iterator[Html]:
+    cells = {(each.op, each.dtype): each for each in results if each.accuracy}
+    ops = sorted({each.op for each in results if each.ulps}, key=op_order)
+    dtypes = sorted({dtype for op, dtype in cells if op in ops}, key=dtype_order)
+    if not ops:
+        return
+    headings = tag("tr", tag("th", "op"), [tag("th", dtype, scope="col") for dtype in dtypes])
+    rows = [tag("tr", tag("th", op, scope="row"), [_error(cells.get((op, dtype))) for dtype in dtypes]) for op in ops]
+    yield tag("h2", "Largest error in ulps", " ", quiet("0.5 is correct rounding. Point at a figure for its input."))
+    table = tag("table", tag("thead", headings), tag("tbody", rows))
+    yield tag("div", table, class_="box grid errors", tabindex="0", role="group", aria_label=f"Errors in ulps, {mode}")
+
+
 def _article(report: Report, number: int) -> Iterator[Html]:
     absent = _absent_dtypes(report.results)
     results = [each for each in report.results if each.dtype not in absent]
@@ -133,7 +154,9 @@ def _article(report: Report, number: int) -> Iterator[Html]:
     yield tag("ul", _counts(report.results), class_="counts")
     yield _method(results)
     for mode in dict.fromkeys(each.mode for each in report.results):
-        yield from _grid(mode, [each for each in results if each.mode == mode], links)
+        of_the_mode = [each for each in results if each.mode == mode]
+        yield from _grid(mode, of_the_mode, links)
+        yield from _errors(mode, of_the_mode)
     if absent:
         summary = tag("summary", f"Unsupported throughout: {', '.join(sorted(absent, key=dtype_order))}")
         reasons = sorted({each.reason for each in report.results if each.dtype in absent and each.reason})

@@ -32,6 +32,7 @@ from dtypematrix.names.modes import MODES, Mode
 from dtypematrix.names.ops import canonical_op
 from dtypematrix.names.spelling import MAX_NAME_LENGTH, shortened
 from dtypematrix.names.versions import public_version
+from dtypematrix.reports.accuracy import Accuracy
 from dtypematrix.reports.references import StoredReference
 from dtypematrix.reports.statuses import DRY_RUNS, Severity, Status, Verdict
 
@@ -174,6 +175,7 @@ class Result(BaseModel):
         None, description="For a partial result: whether the op works when called without options."
     )
     reaches: Reaches = ()
+    accuracy: Accuracy | None = None
 
     @classmethod
     def from_stored(cls, body: str) -> "Result":
@@ -183,6 +185,10 @@ class Result(BaseModel):
     @property
     def verdict(self) -> Verdict:
         return "accepted" if self.reaches and self.status == "unknown" else self.status
+
+    @property
+    def ulps(self) -> float | None:
+        return self.accuracy.ulps if self.accuracy else None
 
     @property
     def may_have_fallen_back(self) -> bool:
@@ -282,6 +288,8 @@ class Report(BaseModel):
                 raise ValueError(f"results[{index}] has `reaches`, which only a dry run's may")
             if is_a_dry_run and not {result.verdict, *(case.verdict for case in result.cases)} <= _OF_A_DRY_RUN:
                 raise ValueError(f"results[{index}] has a status that a dry run cannot show")
+            if is_a_dry_run and result.accuracy:
+                raise ValueError(f"results[{index}] has `accuracy`, which a dry run cannot measure")
         return self
 
     def to_json(self) -> str:

@@ -10,6 +10,7 @@ from dtypematrix.cli.terminal import SERIOUS_STYLE, STYLES, plain, status_style
 from dtypematrix.names.dtypes import dtype_order
 from dtypematrix.names.modes import DEFAULT_MODE
 from dtypematrix.names.ops import op_order
+from dtypematrix.reports.accuracy import accuracy_lines, figure
 from dtypematrix.reports.dry_runs import how_far
 from dtypematrix.reports.format import CaseResult, Report, Result
 from dtypematrix.reports.statuses import VERDICTS
@@ -19,6 +20,7 @@ from dtypematrix_worker.runner.judge.findings import FAULTS
 # With this many cells or fewer, each one is described in full.
 _FEW = 12
 _MOST_LISTED = 20
+_WIDEST_FIGURE = len("1.23e+100")
 _SERIOUS_MARK = "†"
 _MINOR_MARK = "*"
 
@@ -29,12 +31,12 @@ def _short(dtype: str) -> str:
     return dtype.replace("float", "f").replace("complex", "c").replace("uint", "u").replace("int", "i")
 
 
-def _column_groups(dtypes: Sequence[str], room: int) -> list[dict[str, str]]:
+def _column_groups(dtypes: Sequence[str], room: int, narrowest: int = 2) -> list[dict[str, str]]:
     """Each dtype's heading, in as many tables as the room demands."""
     shorten = sum(len(dtype) + 1 for dtype in dtypes) > room
     groups: list[dict[str, str]] = [{}]
     for dtype in dtypes:
-        heading = f"{_short(dtype) if shorten else dtype:<2} "
+        heading = f"{_short(dtype) if shorten else dtype:<{narrowest}} "
         if groups[-1] and len("".join([*groups[-1].values(), heading])) > room:
             groups.append({})
         groups[-1][dtype] = heading
@@ -68,6 +70,28 @@ def _grid(results: Sequence[Result], width: int) -> Iterator[Text]:
             yield row
     if absent := [dtype for dtype in dtypes if dtype not in tried]:
         yield Text(f"\nNot in this version, so unsupported throughout: {', '.join(absent)}")
+
+
+def _error_grid(results: Sequence[Result], width: int) -> Iterator[Text]:
+    """The ops that are not exact. If they are many, the least accurate."""
+    cells = {(each.op, each.dtype): each.accuracy for each in results if each.accuracy}
+    least_accurate_first = sorted(cells, key=lambda cell: -cells[cell].ulps)
+    inexact = list(dict.fromkeys(op for op, dtype in least_accurate_first if cells[op, dtype].ulps))
+    ops = sorted(inexact[:_MOST_LISTED], key=op_order)
+    if not ops:
+        return
+    yield Text("\nLargest error in ulps, where 0.5 is correct rounding", "bold")
+    margin = max(map(len, ops)) + 1
+    dtypes = sorted({dtype for op, dtype in cells if op in ops}, key=dtype_order)
+    for headings in _column_groups(dtypes, width - margin, _WIDEST_FIGURE):
+        yield Text(" " * margin + "".join(headings.values()), "bold")
+        for op in ops:
+            row = op.ljust(margin)
+            for dtype, heading in headings.items():
+                row += (figure(cells[op, dtype].ulps) if (op, dtype) in cells else "").ljust(len(heading))
+            yield plain(row.rstrip())
+    if len(inexact) > _MOST_LISTED:
+        yield Text(f"...and {len(inexact) - _MOST_LISTED} more ops, whose errors are smaller.")
 
 
 def _legend(results: Sequence[Result]) -> Text:
@@ -108,6 +132,8 @@ def _in_full(result: Result) -> Iterator[Text]:
             yield plain(f"    {caveat.input}")
     if checked := how_checked([result]):
         yield plain(f"  {checked}")
+    for line in accuracy_lines(result.accuracy):
+        yield plain(f"  {line}")
     for case in result.dropped_cases:
         yield plain(f"  dropped, {case.name}: {case.reason}")
 
@@ -145,7 +171,10 @@ def lines(report: Report, width: int) -> Iterator[Text]:
     where = f"{environment.framework} {environment.version} on {environment.device.model} ({environment.device_name})"
     for mode in dict.fromkeys(each.mode for each in report.results):
         yield plain(f"\n{where}, {mode}", "bold")
-        yield from _grid([each for each in report.results if each.mode == mode], width)
+        of_the_mode = [each for each in report.results if each.mode == mode]
+        yield from _grid(of_the_mode, width)
+        if len(report.results) > _FEW:
+            yield from _error_grid(of_the_mode, width)
     yield Text.assemble("\n", _legend(report.results))
     if len(report.results) <= _FEW:
         for result in report.results:

@@ -11,6 +11,7 @@ from dtypematrix.reports.statuses import Status, Verdict
 from dtypematrix_worker.results.dry_runs import CUT_SHORT, repeats_a_refusal
 from dtypematrix_worker.results.error_messages import blocker
 from dtypematrix_worker.results.wording import expected_and_observed, reference_of
+from dtypematrix_worker.runner.judge.accuracy import BY_THE_CATALOGUE, Fields
 from dtypematrix_worker.runner.judge.findings import Finding
 
 # The values of the trait "subnormals".
@@ -142,7 +143,13 @@ def _references(ordinary: Sequence[Outcome]) -> list[references.StoredReference]
     return others[:1] if others and others[0].kind in _OUTSIDE else of_a_record + others[:1]
 
 
-def verdict(cell: Cell, outcomes: Sequence[Outcome]) -> Result:
+def accuracy_among(findings: Iterable[Finding]) -> Fields | None:
+    """A record's figure comes before an entry's, since the other frameworks are measured by the record too."""
+    measured = [each.accuracy for each in findings if each.accuracy]
+    return min(measured, key=lambda each: each["reference"] == BY_THE_CATALOGUE, default=None)
+
+
+def verdict(cell: Cell, outcomes: Sequence[Outcome], accuracy: Fields | None = None) -> Result:
     faults = [each for each in outcomes if each.finding.is_a_fault]
     caveats = [each.as_a_caveat() for each in faults if each.edge or each.finding.negligible]
     outcomes = [each.as_it_counts() for each in outcomes]
@@ -160,5 +167,6 @@ def verdict(cell: Cell, outcomes: Sequence[Outcome]) -> Result:
         traits=_traits(outcomes),
         cases=[each.listed(in_full=not each.edge) for each in outcomes],
         caveats=caveats,
+        accuracy=accuracy,
         plainest_call_works=_says_of_the_plainest_call(ordinary) if status == "partial" else None,
     )

@@ -25,6 +25,7 @@ from dtypematrix_worker.runner.scripts import ScriptedCall, checks_for, sample_o
 from dtypematrix_worker.runner.variations.plan import KINDS, KINDS_THAT_SHOULD_RUN
 from dtypematrix_worker.sources.trials import decoded, findings_for, formats_of, planned_trials
 from dtypematrix_worker.sources.variations import varied_trials
+from dtypematrix_worker.sources.wide_samples import with_a_wide_sample
 
 # Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
 METHOD_REVISION = 4
@@ -105,6 +106,7 @@ class RecordSource:
         if not trier.runner.host.dry_run and any(each.status != "unsupported" for each in ordinary.values()):
             rest = [each for each in trials if _is_of_a_shared_kind(each)]
             findings.update(zip(rest, findings_for(trier, rest), strict=True))
+        findings = {trial: with_a_wide_sample(trier, trial, finding) for trial, finding in findings.items()}
         outcomes = [self._outcome(trial, findings[trial]) for trial in trials if trial in findings]
         # Variations would only repeat a fault that has already decided the status.
         is_decided = any(each.is_a_fault and not each.negligible for each in ordinary.values())

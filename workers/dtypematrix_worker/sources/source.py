@@ -6,7 +6,7 @@ from typing import Protocol
 from dtypematrix.reports.format import Result
 from dtypematrix.reports.refusals import absent_dtype_reason
 from dtypematrix_worker.execution.supervisor import Runner
-from dtypematrix_worker.results.verdict import Cell, Outcome, verdict
+from dtypematrix_worker.results.verdict import Cell, Outcome, accuracy_among, verdict
 from dtypematrix_worker.runner.judge.findings import Finding, worst
 from dtypematrix_worker.runner.protocol import Pick
 from dtypematrix_worker.runner.scripts import ScriptedCall
@@ -40,11 +40,13 @@ def absent_dtype(runner: Runner, cell: Cell) -> Result | None:
 def probe(sources: Sequence[Source], cell: Cell) -> Result:
     """Where two sources have a case of one name, such as `real sizes`, the worse stands."""
     by_name: dict[str, Outcome] = {}
+    findings = []
     for source in sources:
         statuses = {each.finding.status for each in by_name.values() if not each.edge and not each.finding.dropped}
         for outcome in source.outcomes(others_were_refused=statuses == {"unsupported"}):
+            findings.append(outcome.finding)
             earlier = by_name.setdefault(outcome.name, outcome)
             have_a_say = [each.finding for each in (earlier, outcome) if not each.finding.dropped]
             if earlier is not outcome and worst(have_a_say, refusals_are_news=True) is outcome.finding:
                 by_name[outcome.name] = outcome
-    return verdict(cell, list(by_name.values()))
+    return verdict(cell, list(by_name.values()), accuracy_among(findings))

@@ -16,7 +16,7 @@ from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.records.shared_shapes import in_shared_shapes
 from dtypematrix_worker.records.trial import Trial
-from dtypematrix_worker.references import of_records
+from dtypematrix_worker.references import of_records, precise
 from dtypematrix_worker.results.error_messages import tidy
 from dtypematrix_worker.results.replies import Assess
 from dtypematrix_worker.results.verdict import FLUSHED, KEPT
@@ -95,7 +95,9 @@ def judged(trial: Trial, tensors: Sequence[OutputTensor]) -> Finding:
 def _assess(trial: Trial, reply: Ran) -> Finding:
     assert isinstance(reply, Outputs)
     try:
-        finding = judged(trial, reply.tensors)
+        finding = replace(
+            judged(trial, reply.tensors), accuracy=precise.accuracy_in(trial, map(decoded, reply.tensors))
+        )
     except Exception as error:
         # Most likely a reference of the user's own. Whoever's it is, it is not the op's fault.
         return Finding("unknown", tidy(f"the reference failed: {type(error).__name__}: {error}"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 # The statuses that blame the op, worst first.
 FAULTS = ("crash", "incorrect")
@@ -73,6 +73,8 @@ class Finding:
     hung: bool = False
     # For a call that a dry run accepted: the kernel or libraries that it got as far as. Its status is unknown.
     reaches: tuple[str, ...] = ()
+    # For an elementwise call on every input, or on many: its error in ulps, as a report's fields.
+    accuracy: dict[str, Any] | None = None
 
     @property
     def is_a_fault(self) -> bool:

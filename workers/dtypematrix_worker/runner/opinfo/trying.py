@@ -19,6 +19,7 @@ from ..judge.findings import Finding, worst
 from ..judge.judging import UNCHECKED, is_right
 from ..judge.tolerance import Tolerance
 from ..protocol import Accepted, EnterStage, Judged, NoSay, Raised, RaisedOn, Reply, Stage
+from .accuracy import accuracy_in
 from .arguments import Arguments, build, plain
 from .cases import EntryCase, Purpose
 from .checking import EntryCheck
@@ -123,7 +124,7 @@ class CellTrier:
     def _finding(self, case: EntryCase, call: Call) -> Finding:
         check = self.check(case, call)
         fallback = self.adapter.counted_fallback() or fell_back(self.caught)
-        finding = check.finding()
+        finding = replace(check.finding(), accuracy=accuracy_in(check) if isinstance(check, EntryCheck) else None)
         if self._device is not None and self._either_may_be_at_fault(call, finding):
             return replace(finding, status="unknown")
         if finding.status == "unknown" and self._device is None and case.purpose not in _ALONE:
