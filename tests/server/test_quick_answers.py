@@ -13,6 +13,8 @@ CELLS = [
     {"status": "supported", "traits": {"b": "1", "a": "2"}, "caveats": [CASE], "reference": "NumPy"},
     {"status": "unsupported", "reason": "no", "blocked_by": "sub", "cases": [CASE]},
     {"status": "supported", "caveats": [CASE | {"severity": "serious"}], "cases": [CASE | {"status": "unknown"}]},
+    {"status": "supported", "accuracy": {"inputs": 9, "ulps": 1.68e22, "input": ["-0.0"], "reference": "NumPy"}},
+    {"status": "supported", "accuracy": {"inputs": 9, "ulps": 1, "subnormal": {"inputs": 2}, "reference": "NumPy"}},
     {"status": "partial", "plainest_call_works": False, "reason": "some", "probe": "2"},
     {"status": "unknown"},
 ]

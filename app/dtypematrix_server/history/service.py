@@ -35,6 +35,7 @@ class HistoryItem(BaseModel):
     caveats: list[str]
     serious_caveats: int = Field(description="How many of the caveats are serious.")
     traits: dict[str, str]
+    ulps: float | None = Field(description="For an elementwise op: its largest error.")
     device: str
     raw_version: str
     variant: dict[str, str]
@@ -59,6 +60,7 @@ def _item(stretch: list[Measurement], change: Kind | None) -> HistoryItem:
         caveats=[caveat.name for caveat in result.caveats],
         serious_caveats=len(result.serious_caveats),
         traits=result.traits,
+        ulps=result.ulps,
         device=origin.device.model,
         raw_version=origin.version,
         variant=dict(origin.variant),

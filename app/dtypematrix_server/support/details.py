@@ -21,10 +21,10 @@ _BYTES_PER_EVIDENCE = 1000
 
 @dataclass(frozen=True)
 class Details:
-    # The answer's fields from `blocked_by` to `dropped_cases`, as a JSON object. They are most of its size.
+    # The answer's fields from `blocked_by` to `accuracy`, as a JSON object. They are most of its size.
     json: bytes
     # For each result, the fields of its `evidence` that its status alone does not tell.
-    evidence: list[dict[str, str | None]]
+    evidence: list[dict[str, str | float | None]]
     # For each result, its `reason` and its `reaches`.
     said: list[tuple[str | None, tuple[str, ...]]]
 
@@ -35,7 +35,9 @@ class Details:
 
 def _details_of(bodies: Sequence[str]) -> Details:
     results = [Result.from_stored(body) for body in bodies]
-    evidence = [{"reason": result.reason, "probe": result.probe} for result in results]
+    evidence: list[dict[str, str | float | None]] = [
+        {"reason": result.reason, "probe": result.probe, "ulps": result.ulps} for result in results
+    ]
     return Details(to_json(what_results_say(results)), evidence, [(each.reason, each.reaches) for each in results])
 
 

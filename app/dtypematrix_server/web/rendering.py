@@ -7,6 +7,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtypematrix.names.modes import DEFAULT_MODE, MODES
+from dtypematrix.reports.accuracy import headline, in_ulps, operands_in_words, particulars
 from dtypematrix.reports.dry_runs import how_far, verdict_of
 from dtypematrix.reports.statuses import MEANINGS, VERDICTS
 from dtypematrix.reports.wording import counted, with_serious_caveats
@@ -36,6 +37,7 @@ templates = Environment(
 )
 templates.globals |= {"meanings": MEANINGS, "modes": list(MODES), "default_mode": DEFAULT_MODE, "query": query}
 templates.globals |= {"verdicts": VERDICTS, "verdict_of": verdict_of, "how_far": how_far}
+templates.globals |= {each.__name__: each for each in (headline, in_ulps, operands_in_words, particulars)}
 templates.filters["moment"] = lambda time: time.strftime("%Y-%m-%d %H:%M UTC")
 templates.filters["grouped"] = "{:,}".format
 templates.filters["counted"] = counted

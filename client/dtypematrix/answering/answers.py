@@ -23,6 +23,7 @@ from dtypematrix.answering.measurements import (
     count_serious_caveats,
     deciding,
     how_checked,
+    least_accurate,
     merged_caveats,
     ranks_of,
     real,
@@ -38,6 +39,7 @@ from dtypematrix.names.ops import lacks_a_probe
 from dtypematrix.names.spelling import clean, fold, mistyped
 from dtypematrix.names.torch_names import is_plumbing
 from dtypematrix.names.versions import rank_among, version_matches
+from dtypematrix.reports.accuracy import Accuracy
 from dtypematrix.reports.format import CaseResult, Result
 from dtypematrix.reports.later_releases import (
     TolerantAnswerStatus,
@@ -71,6 +73,7 @@ class Evidence(BaseModel):
     )
     probe: str
     dry_run: DryRunField = None
+    ulps: float | None = Field(None, description="The largest error that this run measured.")
 
 
 class Hint(BaseModel):
@@ -124,6 +127,9 @@ class Answer(BaseModel):
     dropped_cases: int = Field(
         0, description="Ordinary cases that could not be judged. Of several environments, the most that any dropped."
     )
+    accuracy: Accuracy | None = Field(
+        None, description="For an elementwise op: its error in ulps. Of several environments, the largest."
+    )
     measured_on: list[str] = Field(description="The only device models that the answer speaks of.")
     evidence: list[Evidence]
     related: list[Hint]
@@ -162,6 +168,7 @@ def _with_only(result: Result, case: CaseResult) -> Result:
         "caveats": [each for each in result.caveats if fold(clean(each.name)) == fold(clean(case.name))],
         "plainest_call_works": None,
         "reaches": case.reaches,
+        "accuracy": None,
     }
     return result.model_copy(update=alone)
 
@@ -373,6 +380,7 @@ def _evidence_of(measurement: Measurement) -> Evidence:
         source=origin.source,
         probe=result.probe,
         dry_run=measurement.dry_run,
+        ulps=result.ulps,
     )
 
 
@@ -397,6 +405,7 @@ def what_results_say(results: Sequence[Result]) -> dict[str, Any]:
         "checked": how_checked(results),
         "checked_outside_framework": agreed(check.is_outside_framework for check in checks_of(results)),
         "dropped_cases": count_dropped_cases(results),
+        "accuracy": least_accurate(results),
     }
 
 

@@ -12,6 +12,7 @@ from dtypematrix.answering.questions import Question, Scope
 from dtypematrix.names.devices import Device
 from dtypematrix.names.versions import Rank, answering_version, public_version, rank_of
 from dtypematrix.reports import dry_runs
+from dtypematrix.reports.accuracy import Accuracy
 from dtypematrix.reports.corrections import corrected
 from dtypematrix.reports.format import CaseResult, Environment, Report, Result
 from dtypematrix.reports.references import HowChecked, check_against
@@ -217,6 +218,11 @@ def count_serious_caveats(results: Sequence[Result]) -> int:
 def count_dropped_cases(results: Sequence[Result]) -> int:
     """The most that any of the results dropped."""
     return max((len(each.dropped_cases) for each in results), default=0)
+
+
+def least_accurate(results: Sequence[Result]) -> Accuracy | None:
+    """Of equals, the first."""
+    return max((each.accuracy for each in results if each.accuracy), key=lambda each: each.ulps, default=None)
 
 
 def checks_of(results: Sequence[Result]) -> list[HowChecked]:

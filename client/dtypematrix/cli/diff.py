@@ -17,12 +17,14 @@ from dtypematrix.cli.terminal import out, plain, status_style, tell
 from dtypematrix.cli.upload import read_report
 from dtypematrix.errors import BadInput
 from dtypematrix.files.saved import PACKED_SUFFIXES
+from dtypematrix.history.accuracy import AccuracyDifference
 from dtypematrix.history.changes import Cells, Change, Diff, Side, count_by_kind, diff
 from dtypematrix.names.dtypes import resolve_dtype
 from dtypematrix.names.ops import catalogue_names, resolve_ops
+from dtypematrix.reports.accuracy import in_brief
 from dtypematrix.reports.dry_runs import status_in_words
 from dtypematrix.reports.later_releases import TolerantReport
-from dtypematrix.reports.wording import sentences, with_serious_caveats
+from dtypematrix.reports.wording import counted, sentences, with_serious_caveats
 from dtypematrix.sources.server import Client
 from dtypematrix.workload.findings import in_running_order
 from dtypematrix.workload.format import read_workload
@@ -31,6 +33,7 @@ from dtypematrix.workload.retargeting import Destination, retargeted
 
 _HEADINGS = ("change", "op", "dtype", "mode", "base", "head", "reason")
 _WIDTH_IN_A_LOG = 240
+_MOST_ERRORS_LISTED = 10
 
 
 class Style(StrEnum):
@@ -97,6 +100,15 @@ def _summary(found: Diff) -> str:
     return f"{found.base} to {found.head}: {counts}. {found.compared} cells compared; {alone}."
 
 
+def _accuracy_lines(found: Diff) -> Iterator[str]:
+    if found.accuracy:
+        yield f"The largest error differs in {counted(len(found.accuracy), 'cell')}. That is no regression or fix:"
+    for each in found.accuracy[:_MOST_ERRORS_LISTED]:
+        yield f"  {each.op} {each.dtype} {each.mode}: {in_brief(each.base)} to {in_brief(each.head)}"
+    if len(found.accuracy) > _MOST_ERRORS_LISTED:
+        yield f"  ...and {len(found.accuracy) - _MOST_ERRORS_LISTED} more. --json lists them all."
+
+
 def _markdown(found: Diff) -> Iterator[str]:
     yield markdown.escaped(plain(_summary(found)).plain)
     if found.items:
@@ -116,16 +128,20 @@ def _listed(values: list[str] | None) -> list[str]:
 
 
 def _narrowed(found: Diff, cells: set[tuple[str, str, str]] | None, ops: list[str], dtypes: list[str]) -> Diff:
-    op_names = resolve_ops(ops, {*catalogue_names(), *(each.op for each in found.items)})
-    dtype_names = {resolve_dtype(dtype, {each.dtype for each in found.items}) for dtype in dtypes}
-    items = [
-        each
-        for each in found.items
-        if (cells is None or (each.op, each.dtype, each.mode) in cells)
-        and (not op_names or each.op in op_names)
-        and (not dtype_names or each.dtype in dtype_names)
-    ]
-    return found.model_copy(update={"items": items, "counts": count_by_kind(items)})
+    listed: list[Change | AccuracyDifference] = [*found.items, *found.accuracy]
+    op_names = resolve_ops(ops, {*catalogue_names(), *(each.op for each in listed)})
+    dtype_names = {resolve_dtype(dtype, {each.dtype for each in listed}) for dtype in dtypes}
+
+    def is_wanted(each: Change | AccuracyDifference) -> bool:
+        return (
+            (cells is None or (each.op, each.dtype, each.mode) in cells)
+            and (not op_names or each.op in op_names)
+            and (not dtype_names or each.dtype in dtype_names)
+        )
+
+    items = [*filter(is_wanted, found.items)]
+    accuracy = [*filter(is_wanted, found.accuracy)]
+    return found.model_copy(update={"items": items, "counts": count_by_kind(items), "accuracy": accuracy})
 
 
 def _print_table(found: Diff) -> None:
@@ -138,6 +154,8 @@ def _print_table(found: Diff) -> None:
         if not out.is_terminal:
             out.width = _WIDTH_IN_A_LOG
         out.print(table, soft_wrap=False)
+    for line in _accuracy_lines(found):
+        out.print(plain(line))
     out.print(plain(_summary(found)))
 
 

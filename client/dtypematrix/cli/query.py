@@ -16,6 +16,7 @@ from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, resolve_framework
 from dtypematrix.names.modes import DEFAULT_MODE, MODES
 from dtypematrix.names.ops import framework_of_op
 from dtypematrix.names.spelling import clean
+from dtypematrix.reports.accuracy import accuracy_lines, in_ulps
 from dtypematrix.reports.dry_runs import status_in_words, verdict_of
 from dtypematrix.reports.format import CaseResult
 from dtypematrix.reports.statuses import WORKING
@@ -77,6 +78,7 @@ def _details(answer: Answer, source: MeasurementSource) -> Iterator[Text | str |
         yield f"{verdict_of(answer)} since {answer.since}"
     yield from map(_caveat_line, answer.caveats)
     yield answer.checked
+    yield from accuracy_lines(answer.accuracy)
     for case in answer.cases:
         if answer.dropped_cases and case.was_dropped:
             yield f"dropped, {case.name}: {case.reason or 'no reason given'}"
@@ -85,7 +87,8 @@ def _details(answer: Answer, source: MeasurementSource) -> Iterator[Text | str |
     for each in answer.evidence:
         where = f"{each.device} ({each.device_name}), {each.version}"
         sent_by = "" if each.source == "upload" else f" ({each.source})"
-        yield f"evidence: {verdict_of(each)} on {where}, {each.date:%Y-%m-%d}, run {each.run}{sent_by}"
+        error = "" if each.ulps is None else f", {in_ulps(each.ulps)}"
+        yield f"evidence: {verdict_of(each)} on {where}{error}, {each.date:%Y-%m-%d}, run {each.run}{sent_by}"
     for declaration in answer.declared:
         yield f"declared: {declaration.text}"
     for hint in answer.related:

@@ -9,6 +9,7 @@ from packaging.version import Version
 from pydantic import BaseModel, ConfigDict, Field
 
 from dtypematrix.answering.measurements import Measurement, Origin, by_version, conclusive
+from dtypematrix.history.accuracy import AccuracyDifference, accuracy_difference, widest_first
 from dtypematrix.history.differences import KINDS as KINDS
 from dtypematrix.history.differences import ChangeInResult, between_frameworks, fair_difference, have_other_statuses
 from dtypematrix.history.differences import Kind as Kind
@@ -311,6 +312,9 @@ class Diff(BaseModel):
     only_in_head: int
     counts: dict[Kind, int]
     items: list[Change]
+    accuracy: list[AccuracyDifference] = Field(
+        [], description="The cells whose errors in ulps differ, widest gap first. They are not counted as changes."
+    )
 
     @property
     def counts_by_heading(self) -> dict[str, int]:
@@ -327,6 +331,7 @@ def diff(base_name: str, base: Cells, head_name: str, head: Cells) -> Diff:
     after = {cell for cell, measurement in head.items() if measurement.result.verdict != "unknown"}
     found = filter(None, (compare(base[key], head[key], in_history=False) for key in before & after))
     items = sorted(found, key=gravest_first)
+    in_accuracy = filter(None, (accuracy_difference(base[key].result, head[key].result) for key in before & after))
     return Diff(
         base=base_name,
         head=head_name,
@@ -335,4 +340,5 @@ def diff(base_name: str, base: Cells, head_name: str, head: Cells) -> Diff:
         only_in_head=len(after - before),
         counts=count_by_kind(items),
         items=items,
+        accuracy=sorted(in_accuracy, key=widest_first),
     )

@@ -9,8 +9,10 @@ from fastapi.responses import HTMLResponse
 from dtypematrix.answering.answers import Answer
 from dtypematrix.answering.measurements import deciding
 from dtypematrix_server.dashboard.cell import page
+from dtypematrix_server.dashboard.cell.accuracy import in_other_frameworks, side_by_side
 from dtypematrix_server.dashboard.cell.badge import badge_of
 from dtypematrix_server.dashboard.cell.changes import changes_of, changes_that_led_to
+from dtypematrix_server.dashboard.cell.error_plot import Axes
 from dtypematrix_server.dashboard.cell.picture import picture_of
 from dtypematrix_server.support.routes import answer_asked_for
 from dtypematrix_server.support.service import latest_measurements
@@ -36,6 +38,8 @@ def cell_page(request: Request, answer: Asked, read: Reading, site: Site, versio
     with read() as (connection, overview):
         measurements = latest_measurements(connection, overview, question)
         changes = changes_of(connection, overview, question)
+        elsewhere = in_other_frameworks(connection, overview, question)
+    errors = side_by_side([*measurements, *elsewhere], answer)
     deciders = deciding(measurements, question.scope)
     # Only a question about a card gets that card's dry runs.
     in_the_picture = [
@@ -48,6 +52,8 @@ def cell_page(request: Request, answer: Asked, read: Reading, site: Site, versio
         verdict=page.verdict(answer),
         question=question,
         picture=picture_of(in_the_picture, answer.version),
+        errors=errors,
+        axes_that_fit=Axes.that_fit,
         changes=changes[:_CHANGES_SHOWN],
         older_changes=changes[_CHANGES_SHOWN:],
         brought=changes_that_led_to(answer, changes),

@@ -5,8 +5,10 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from dtypematrix.history.accuracy import AccuracyDifference
 from dtypematrix.history.sides import understand_side
 from dtypematrix.names.devices import dry_run_model
+from dtypematrix_server.dashboard.cell.error_plot import Axes
 from dtypematrix_server.dashboard.compare import page
 from dtypematrix_server.dashboard.forms.narrowing import Narrowed
 from dtypematrix_server.history.service import diff_of
@@ -17,6 +19,11 @@ from dtypematrix_server.web.rendering import render
 pages = APIRouter(include_in_schema=False)
 
 _ROWS = 300
+_ROWS_WITH_PLOTS = 50
+
+
+def _key_of(cell: page.OneSided | AccuracyDifference) -> str:
+    return f"{cell.op}/{cell.dtype}/{cell.mode}"
 
 
 @pages.get("/ui/compare")
@@ -27,7 +34,7 @@ def compare_page(
     base: str = "",
     head: str = "",
     kind: str = "",
-    only: Literal["base", "head", ""] = "",
+    only: Literal["base", "head", "accuracy", ""] = "",
     cursor: str | None = None,
 ) -> HTMLResponse:
     paging = Paging(cursor, _ROWS)
@@ -39,11 +46,15 @@ def compare_page(
             return render(request, "compare.html", diff=None, narrowing=narrowing)
         diff = diff_of(connection, overview, base, head, narrowing.filter)
         context = {"names": names, "diff": diff, "narrowing": narrowing, "only": only}
+        sides = [understand_side(overview.vocabulary, overview.origins, each) for each in (base, head)]
+        if only == "accuracy":
+            errors = Paging(cursor, _ROWS_WITH_PLOTS).page_of(diff.accuracy, _key_of)
+            context |= {"sides": sides, "axes_that_fit": Axes.that_fit}
+            return render(request, "compare.html", **context, kind="", shown=errors)
         if only:
-            sides = [understand_side(overview.vocabulary, overview.origins, each) for each in (base, head)]
             side, other = sides if only == "base" else reversed(sides)
             cells = page.one_sided(connection, overview, side, other, narrowing.filter)
-            shown = paging.page_of(cells, lambda cell: f"{cell.op}/{cell.dtype}/{cell.mode}")
+            shown = paging.page_of(cells, _key_of)
             return render(request, "compare.html", **context, kind="", shown=shown, side=side, other=other)
 
     kind = page.resolve_heading(overview, kind) if kind.strip() else ""
