@@ -86,6 +86,11 @@ _INTEGER_DIVISIONS = {
 }
 
 
+def _quotient_dtype(fmt: Format, framework: str) -> tuple[str, ...]:
+    """Paddle keeps booleans, whose quotient has no fraction to lose."""
+    return (*floating_dtype(fmt, framework), *(["bool"] if (framework, fmt.kind) == ("paddle", "bool") else []))
+
+
 def _div_cases(fmt: Format) -> Iterator[Case]:
     forms = binary(y=_DIVISOR, scalar={**_DIV, "paddle": "x / y"}, signed_zeros=True, promotes=True)
     for case in forms(fmt):
@@ -218,7 +223,7 @@ OPS = [
         cases=_rounded_correctly_at_the_edge(_div_cases),
         reference=lambda x, y: x / y,
         gradient=lambda grad, x, y: {"x": grad / y, "y": -grad * x / (y * y)},
-        result=floating_dtype,
+        result=_quotient_dtype,
         accuracy="stepwise",
     ),
     Op(

@@ -296,6 +296,7 @@ OPS = [
         gradient=_mean_gradient,
         result=floating_dtype,
         accuracy="stepwise",
+        revision=2,
     ),
     _extremum("max", np.maximum),
     _extremum("min", np.minimum),

@@ -31,13 +31,8 @@ def same_dtype(fmt: Format, framework: str) -> Collection[str]:
 
 
 def floating_dtype(fmt: Format, framework: str) -> Collection[str]:
-    """For an op such as `exp`, which turns integers into floats."""
-    if not fmt.is_integral:
-        return (fmt.name,)
-    adapter = ADAPTERS[framework]
-    if adapter.float_ops_may_keep_integers:
-        return (*adapter.float_results, fmt.name)
-    return adapter.float_results
+    """For an op such as `exp`, which turns integers into floats. An integer result has lost its fraction."""
+    return ADAPTERS[framework].float_results if fmt.is_integral else (fmt.name,)
 
 
 def summed_dtype(fmt: Format, framework: str) -> Collection[str]:
@@ -205,6 +200,8 @@ class Op:
     without: Collection[str] = ()
     # torch's catalogue has the op too, in far more forms of call, and probes it there.
     is_in_catalogue: bool = False
+    # The modes that apply to it. Saving a tensor, say, is nothing that a compiler takes.
+    modes: Collection[Mode] = ALL_MODES
 
     def probes(self, framework: str) -> bool:
         """Whether this record is what probes the op in that framework."""
@@ -214,4 +211,4 @@ class Op:
         """Whether it can be probed in this framework and mode."""
         if MODE_RULES[mode].checks_gradients and self.gradient is None:
             return False
-        return framework in self.calls and mode in ADAPTERS[framework].mode_sources
+        return framework in self.calls and mode in self.modes and mode in ADAPTERS[framework].mode_sources

@@ -8,7 +8,6 @@ from dtypematrix_worker.ops.shared.tables import (
     POSITIVE,
     Function,
     also,
-    always_a_float,
     calls,
     floats,
     form,
@@ -121,8 +120,8 @@ OPS = [
     _of_one("reciprocal", top("x", "reciprocal"), np.reciprocal, Domain(nonzero=True)),
     rounded("square", top("x", "square"), unary(), lambda x: x * x, kept_dtype, is_elementwise=True),
     _of_one("sigmoid", top("x", "sigmoid", jax="jax.nn.sigmoid", paddle="F.sigmoid"), _sigmoid, has_steps=True),
-    _of_one("deg2rad", top("x", "deg2rad"), lambda x: x * (np.pi / 180), has_steps=True, result=always_a_float),
-    _of_one("rad2deg", top("x", "rad2deg"), lambda x: x * (180 / np.pi), _WITHIN_ONE, has_steps=True),
+    _of_one("deg2rad", top("x", "deg2rad"), lambda x: x * (np.pi / 180), has_steps=True, result=real_dtype),
+    _of_one("rad2deg", top("x", "rad2deg"), lambda x: x * (180 / np.pi), _WITHIN_ONE, has_steps=True, revision=2),
     _of_one("sinc", top("x", "sinc"), _sinc, _WITHIN_ONE, has_steps=True),
     # JAX gives its default float for a 0-dim input.
     _of_one(

@@ -56,7 +56,8 @@ def _loss(name: str, cases: Cases, of_each: Function, **fields: Any) -> Op:
         neural("x, y, reduction='none'", name, jax=None),
         real_only(without_reduction),
     )
-    return rounded(name, neural("x, y", name, jax=None), together(cases, unreduced), reference, revision=2, **fields)
+    fields.setdefault("revision", 2)
+    return rounded(name, neural("x, y", name, jax=None), together(cases, unreduced), reference, **fields)
 
 
 def _real_or_kept(fmt: Format, framework: str) -> Collection[str]:
@@ -84,7 +85,7 @@ def _cosine(x: Array, y: Array) -> Any:
 
 
 OPS = [
-    _loss("mse_loss", _PAIRS, lambda x, y: (x - y) ** 2),
+    _loss("mse_loss", _PAIRS, lambda x, y: (x - y) ** 2, revision=3),
     _loss("l1_loss", _PAIRS, lambda x, y: np.abs(x - y), result=_real_or_kept),
     _loss("smooth_l1_loss", _PAIRS, _smooth_l1),
     _loss("nll_loss", _CLASSES, _of_the_class, without=_OF_MATRICES),

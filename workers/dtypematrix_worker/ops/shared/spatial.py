@@ -1,5 +1,6 @@
 """Convolutions, pooling, resizing and norms. Their inputs have a batch axis, then channels, then positions."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,7 @@ from dtypematrix_worker.ops.shared.tables import (
 )
 from dtypematrix_worker.records.inputs import Domain, moderate
 from dtypematrix_worker.records.number_formats import Array, Format
-from dtypematrix_worker.records.op import Calls, Op, Tensor, exempt
+from dtypematrix_worker.records.op import Calls, Op, Tensor, exempt, floating_dtype
 
 _FACTOR = Domain(0.25, 0.75, largest_integer=1)
 _IMAGE = values(2, 2, 3, 4)
@@ -145,6 +146,11 @@ def _doubled_linearly(x: Array) -> Any:
     return doubled
 
 
+def _of_an_image(fmt: Format, framework: str) -> Collection[str]:
+    """An image of bytes may stay one."""
+    return (*floating_dtype(fmt, framework), *(["uint8"] if fmt.name == "uint8" else []))
+
+
 def _resizing(mode: str) -> dict[str, str]:
     in_torch_and_paddle = f"F.interpolate(x, scale_factor=2, mode='{mode}')"
     in_jax = f"jax.image.resize(x, (*x.shape[:2], 2 * x.shape[2], 2 * x.shape[3]), '{mode}')"
@@ -202,6 +208,7 @@ OPS = [
         _resizing("bilinear"),
         _averages(_resizing("bilinear"), form("twice the size", x=_IMAGE)),
         _doubled_linearly,
+        _of_an_image,
         without=_NO_OTHER_RANK | exempt("one NaN", because="A weight of zero may spread it."),
     ),
     moving(

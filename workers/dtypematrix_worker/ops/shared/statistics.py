@@ -8,7 +8,6 @@ import numpy as np
 from dtypematrix_worker.ops.shared.activations import log_softmax
 from dtypematrix_worker.ops.shared.tables import (
     INDEX,
-    always_a_float,
     calls,
     exact,
     exactly,
@@ -26,7 +25,7 @@ from dtypematrix_worker.ops.shared.tables import (
 )
 from dtypematrix_worker.records.inputs import Domain
 from dtypematrix_worker.records.number_formats import Array, Format
-from dtypematrix_worker.records.op import Op, ResultRule, exempt, floating_dtype
+from dtypematrix_worker.records.op import Op, exempt, floating_dtype
 
 # Odd lengths, so that a median is one of the values in every framework.
 _MATRIX = values(5, 7, domain=Domain(largest_integer=2))
@@ -59,10 +58,10 @@ def _truth(fmt: Format, framework: str) -> Collection[str]:
     return ("uint8",) if (framework, fmt.name) == ("torch", "uint8") else ("bool",)
 
 
-def _deviation(name: str, result: ResultRule) -> Op:
+def _deviation(name: str) -> Op:
     by_framework = {**top("x, dim", name), "jax": f"jnp.{name}(x, dim, ddof=1)"}
     return rounded(
-        name, by_framework, _ALONG_AXES, lambda x, dim: getattr(x, name)(dim, ddof=1), result, without=_NOT_CONSTANT
+        name, by_framework, _ALONG_AXES, lambda x, dim: getattr(x, name)(dim, ddof=1), real_dtype, without=_NOT_CONSTANT
     )
 
 
@@ -80,8 +79,8 @@ OPS = [
     exact("all", top("x, dim", "all"), _WITH_ZEROS, lambda x, dim: np.all(x != 0, dim), _truth, gradient=None),
     exact("any", top("x, dim", "any"), _WITH_ZEROS, lambda x, dim: np.any(x != 0, dim), _truth, gradient=None),
     exact("count_nonzero", top("x, dim", "count_nonzero"), _WITH_ZEROS, lambda x, dim: (x != 0).sum(dim), INDEX),
-    _deviation("var", always_a_float),
-    _deviation("std", real_dtype),
+    _deviation("var"),
+    _deviation("std"),
     rounded("nansum", top("x, dim", "nansum"), _ALONG_AXES, lambda x, dim: np.nansum(x, dim), kept_dtype),
     rounded(
         "nanmean",

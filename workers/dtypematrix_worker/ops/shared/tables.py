@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dtypematrix_worker.records.inputs import ANY, Domain, moderate, tensor
-from dtypematrix_worker.records.number_formats import BOOL, FORMATS, INT64, Array, Format
+from dtypematrix_worker.records.number_formats import BOOL, INT64, Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, ResultRule, Tensor, always, floating_dtype
 from dtypematrix_worker.references.black_box import BlackBox
 
@@ -34,11 +34,6 @@ def kept_dtype(fmt: Format, framework: str) -> Collection[str]:
 def real_dtype(fmt: Format, framework: str) -> Collection[str]:
     """For an op such as `var`, whose result is real even for complex input."""
     return (fmt.part.name,) if fmt.kind == "complex" else floating_dtype(fmt, framework)
-
-
-def always_a_float(fmt: Format, framework: str) -> Collection[str]:
-    """For a real result that would mean little if it were cut to an integer, as a small angle's radians would."""
-    return [each for each in real_dtype(fmt, framework) if not FORMATS[each].is_integral]
 
 
 def calls(**by_framework: str) -> Calls:

@@ -73,9 +73,8 @@ class Adapter(ABC):
     # The dtypes that its results may have.
     # Of arithmetic on booleans.
     bool_results: ClassVar[tuple[str, ...]] = ("bool",)
-    # Of an op such as `exp` on integers, and whether that may keep the input's dtype instead.
+    # Of an op such as `exp` on integers.
     float_results: ClassVar[tuple[str, ...]] = ("float32", "float64")
-    float_ops_may_keep_integers: ClassVar[bool] = False
     # Of a sum or product of integers, and whether that may keep the input's dtype instead.
     sum_results: ClassVar[tuple[str, ...]] = ("int64", "uint64")
     sums_may_keep_integers: ClassVar[bool] = True

@@ -45,8 +45,6 @@ class PaddleAdapter(Adapter):
     dtype_source = "paddle.{}"
     in_place_source = "{first}.{function}_({others})"
     out_source = "paddle.{function}({arguments}, out=out)"
-    # Some of its ops keep an integer dtype by design, and drop the fraction.
-    float_ops_may_keep_integers = True
     from_values = Adapter.from_bits
     placed = "paddle.to_tensor({})"
     viewed = "paddle.to_tensor({}).view({dtype})"
