@@ -80,14 +80,15 @@ def multiplies_at_the_default_precision(trial):
         program = jax.jit(call).lower(tensors).as_text()
     except (TypeError, ValueError, jax.errors.JAXIndexError, NotImplementedError):
         return False  # It needs values or another dtype, or has no gradient.
-    return bool(re.search(r"stablehlo\.(dot_general|convolution)(?!.*HIGHEST)", program))
+    return bool(re.search(r"stablehlo\.(dot_general|convolution)(?!.*(HIGHEST|algorithm))", program))
 
 
 def test_every_jax_op_that_multiplies_at_the_default_precision_is_known_to():
     found = set()
     for op in RECORDS.values():
         for mode in ("forward", "backward"):
-            trials = planned_trials(op, "float32", "jax", mode) if op.has("jax", mode) else []
+            can_be_traced = op.has("jax", mode) and op.has("jax", "compile")
+            trials = planned_trials(op, "float32", "jax", mode) if can_be_traced else []
             if any(
                 multiplies_at_the_default_precision(each)
                 for each in trials[:1]

@@ -5,7 +5,7 @@ from gfloat import round_ndarray
 
 from dtypematrix.names.dtypes import DTYPES
 from dtypematrix.names.op_lists import CORE_OPS, FULL_SUITE_RECORDS
-from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS
+from dtypematrix_worker.ops import BEYOND_CORE, CORE, RECORDS, jax_products
 from dtypematrix_worker.records.inputs import factors, summable
 from dtypematrix_worker.records.number_formats import FORMATS
 from dtypematrix_worker.runner.frameworks.adapter import in_full
@@ -67,8 +67,8 @@ def test_every_case_has_its_own_name_and_inputs_that_its_format_holds(fmt):
             trials = planned_trials(op, fmt.name, framework, "forward")
             names = [each.case.name for each in trials]
             assert len(set(names)) == len(names), op.name
-            is_left_to_its_entry = not trials and not op.probes(framework)
-            assert is_left_to_its_entry or not all(each.case.edge for each in trials), op.name
+            may_have_none = not op.probes(framework) or (op in jax_products.OPS and fmt.kind != "float")
+            assert (may_have_none and not trials) or not all(each.case.edge for each in trials), op.name
             for tensor in {tensor for each in trials for tensor in each.case.tensors.values()}:
                 decoded = tensor.format.decode(in_full(tensor.wire).data)
                 np.testing.assert_array_equal(decoded, tensor._as_stored(tensor.in_full()).ravel(), err_msg=op.name)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dtypematrix_worker import ops
 from dtypematrix_worker.execution.targets import Target
 from dtypematrix_worker.ops import BEYOND_CORE, CORE
 from dtypematrix_worker.records.number_formats import FORMATS
@@ -13,7 +14,8 @@ from support import with_startup_code
 
 pytestmark = pytest.mark.usefixtures("warm_hosts")
 
-TRAINING_OPS = {name: op for name, op in BEYOND_CORE.items() if not op.is_in_catalogue}
+FAMILIES = (ops.assignment, ops.grouped_mm, ops.int_mm, ops.optimisers, ops.recurrent, ops.scaled_mm_recipes)
+TRAINING_OPS = {op.name: op for family in FAMILIES for op in family.OPS}
 EVERY_OP = ",".join(TRAINING_OPS)
 FLOATS = ("float64", "float32", "float16", "bfloat16")
 DTYPES = ",".join([*FLOATS, "complex64", "int8"])
@@ -41,6 +43,8 @@ def test_a_comma_in_brackets_does_not_end_a_name():
 
 def test_the_only_wrong_cells_are_those_of_the_fused_sgd_that_skips_its_step(forward):
     wrong = {key: each.status for key, each in forward.items() if each.status not in ("supported", "unsupported")}
+    for dtype in ("float32", "float16", "bfloat16"):
+        assert wrong.pop(("grouped_mm", dtype)) == "partial"
     assert wrong == {("optim.sgd.fused", "bfloat16"): "incorrect", ("optim.sgd.fused", "float16"): "incorrect"}
 
 
@@ -49,7 +53,7 @@ def test_the_only_wrong_cells_are_those_of_the_fused_sgd_that_skips_its_step(for
     [
         ("2.13.0", "int_mm", "int8", "supported"),
         ("2.13.0", "int_mm", "float32", "unsupported"),
-        ("2.13.0", "grouped_mm", "bfloat16", "supported"),
+        ("2.13.0", "grouped_mm", "bfloat16", "partial"),
         ("2.13.0", "grouped_mm", "float64", "unsupported"),
         ("2.13.0", "optim.adam", "complex64", "supported"),
         ("2.13.0", "optim.adam.fused", "complex64", "unsupported"),
@@ -66,6 +70,14 @@ def test_known_answers(measure, version, op, dtype, status):
     assert measure("torch", version, EVERY_OP, DTYPES)[op, dtype].status == status
 
 
+def test_a_grouped_product_of_4x6_by_2x6x5_is_refused(forward):
+    """pytorch#172440"""
+    refused = [each for each in forward["grouped_mm", "bfloat16"].cases if each.status == "unsupported"]
+    assert [(each.name, "multiple of 16 bytes" in each.reason) for each in refused if each.kind == "ordinary"] == [
+        ("unaligned rows", True)
+    ]
+
+
 def test_adams_eps_is_lost_in_float16_unless_it_is_fused(forward):
     caveats = {each.name: each for each in forward["optim.adam", "float16"].caveats}
     assert (caveats["zero gradients"].observed, caveats["zero gradients"].severity) == ("nan", "serious")
@@ -74,7 +86,13 @@ def test_adams_eps_is_lost_in_float16_unless_it_is_fused(forward):
 
 def test_gradients_are_right(measure):
     results = measure("torch", "2.13.0", "lstm,gru,__setitem__,grouped_mm", "float32,float16,bfloat16", "backward")
-    assert [each.status for each in results.values()] == ["supported"] * 12
+    statuses = {(op, each.status) for (op, _), each in results.items()}
+    assert statuses == {
+        ("lstm", "supported"),
+        ("gru", "supported"),
+        ("__setitem__", "supported"),
+        ("grouped_mm", "partial"),
+    }
 
 
 def test_the_script_of_every_case_that_is_right_passes(forward, tmp_path):

@@ -63,6 +63,31 @@ CORE_OPS = {op: family for family, members in OP_FAMILIES.items() for op in memb
 
 _FUSED_OPTIMISERS = ("sgd", "adam", "adamw", "adagrad")
 _OTHER_OPTIMISERS = ("rmsprop", "adamax")
+_FOREACH_OPS = """
+    add sub mul div pow maximum minimum lerp abs neg sign reciprocal sqrt rsqrt exp expm1 log log2 log10 log1p
+    sin cos tan asin acos atan sinh cosh tanh sigmoid erf erfc lgamma ceil floor round trunc frac
+    clamp_min clamp_max addcmul addcdiv norm max copy zero
+""".split()  # noqa: SIM905
+# Each backend of attention, and its name in torch's SDPBackend, in that one's order.
+ATTENTION_BACKENDS = {
+    "math": "MATH",
+    "flash": "FLASH_ATTENTION",
+    "efficient": "EFFICIENT_ATTENTION",
+    "cudnn": "CUDNN_ATTENTION",
+}
+_COLLECTIVES = "all_reduce broadcast all_gather all_gather_into_tensor reduce_scatter reduce_scatter_tensor"
+_DOT_ALGORITHMS = """
+    any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum f16_f16_f16 f16_f16_f32 bf16_bf16_bf16 bf16_bf16_f32
+    bf16_bf16_f32_x3 bf16_bf16_f32_x6 bf16_bf16_f32_x9 tf32_tf32_f32 tf32_tf32_f32_x3 f32_f32_f32 f64_f64_f64
+"""
+
+
+def _names_of_a_backend(name: str) -> str:
+    member = f"sdpbackend.{ATTENTION_BACKENDS[name].lower()}"
+    names = f"sdpa.{name} sdpa_{name} {name}_sdpa {name}_sdp {name}_attention {member} attention.{member}"
+    return f"{names} mem_efficient_attention memory_efficient_attention" if name == "efficient" else names
+
+
 # The ops outside the core suite that have a record, and their other names.
 FULL_SUITE_RECORDS: dict[str, str] = {
     "__setitem__": "setitem",
@@ -81,4 +106,39 @@ FULL_SUITE_RECORDS: dict[str, str] = {
     **{f"optim.{name}": name for name in (*_FUSED_OPTIMISERS, *_OTHER_OPTIMISERS)},
     **{f"optim.{name}.foreach": f"{name}.foreach" for name in (*_FUSED_OPTIMISERS, *_OTHER_OPTIMISERS)},
     **{f"optim.{name}.fused": f"{name}.fused fused_{name} _fused_{name} _fused_{name}_" for name in _FUSED_OPTIMISERS},
+    "weight_int8pack_mm": "_weight_int8pack_mm int8pack_mm",
+    "weight_int4pack_mm": "_weight_int4pack_mm int4pack_mm tinygemm",
+    "weight_int4pack_mm_for_cpu": "_weight_int4pack_mm_for_cpu",
+    "convert_weight_to_int4pack": "_convert_weight_to_int4pack",
+    "convert_weight_to_int4pack_for_cpu": "_convert_weight_to_int4pack_for_cpu",
+    "dyn_quant_matmul_4bit": "_dyn_quant_matmul_4bit",
+    "quantized.linear_dynamic": "quantized::linear_dynamic linear_dynamic ao.nn.quantized.dynamic.linear",
+    "quantize_per_tensor": "",
+    "quantize_per_channel": "",
+    "fake_quantize_per_tensor_affine": "fake_quantize_per_tensor fake_quantize fake_quant",
+    "fake_quantize_per_channel_affine": "fake_quantize_per_channel",
+    **{f"scaled_dot_product_attention.{name}": _names_of_a_backend(name) for name in ATTENTION_BACKENDS},
+    "flex_attention": "attention.flex_attention attention.flex_attention.flex_attention",
+    **{f"foreach_{name}": f"_foreach_{name} _foreach_{name}_" for name in _FOREACH_OPS},
+    "amp_foreach_non_finite_check_and_unscale": (
+        "_amp_foreach_non_finite_check_and_unscale_ _amp_foreach_non_finite_check_and_unscale_cuda"
+    ),
+    "grad_scaler.unscale": (
+        "unscale unscale_ scaler.unscale_ grad_scaler grad_scaler.unscale_"
+        " amp.grad_scaler amp.grad_scaler.unscale_ cuda.amp.grad_scaler cuda.amp.grad_scaler.unscale_"
+    ),
+    "clip_grad_norm": "clip_grad_norm_ utils.clip_grad_norm_",
+    "fused_rms_norm": "_fused_rms_norm",
+    "to_sparse_semi_structured": "sparse.to_sparse_semi_structured semi_structured_sparsity 2:4 2:4_sparsity",
+    **{f"distributed.{name}": f"{name} dist.{name}" for name in _COLLECTIVES.split()},
+    "numpy": ".numpy x.numpy to_numpy",
+    "dlpack": "from_dlpack to_dlpack utils.dlpack.from_dlpack utils.dlpack.to_dlpack",
+    "save": "",
+    # These are JAX's.
+    "psum": "",
+    "ragged_dot": "",
+    "scaled_dot_general": "scaled_dot_general.mxfp8",
+    "scaled_dot_general.nvfp4": "",
+    **{f"dot_algorithm.{name}": f"{name} dot_algorithm_preset.{name}" for name in _DOT_ALGORITHMS.split()},
+    "categorical": "random.categorical",
 }

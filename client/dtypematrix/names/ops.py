@@ -126,6 +126,8 @@ def lacks_a_probe(op: str, framework: str, mode: str) -> bool:
         return True
     if recorded := recorded_ops(framework).get(op):
         return mode not in recorded.modes
+    if op in FULL_SUITE_RECORDS:
+        return True
     if op in catalogue_names():
         return not has_catalogue(framework)
     return op in CORE_OPS or is_unprobed(op) or framework_of_op(op) is not None
@@ -144,6 +146,9 @@ def resolve_listed_op(text: str, reported: Collection[str]) -> str | None:
     if name in reported:
         return name
     record = _full_suite_record(name)
+    framework = "jax" if library == "lax" else library
+    if record != name and framework in FRAMEWORKS and record not in recorded_ops(framework):
+        return None  # lax.broadcast is no collective.
     # A report may have an op of its own under one of a record's other names, and then that op is meant.
     if record and (record == name or fold(name) not in map(fold, reported)):
         return record

@@ -41,6 +41,11 @@ NO_KERNEL_OR_OP = any_of(
     rf"module '({'|'.join(FRAMEWORKS)})[\w.]*' has no attribute",
     r"__init__\(\) got an unexpected keyword argument '(fused|foreach)'",
     REMOVED.pattern,
+    # In a program these may be about a shape, a mask or a device. A probe's call is one that some backend takes.
+    r"No viable backend for scaled_dot_product_attention|No available kernel\. +Aborting",
+    r"Only CUDA tensors are currently supported|Could not run 'quantized::",
+    r"(ProcessGroupGloo|Backend gloo) does not support|no support for \w+ in Gloo process group",
+    r"The precision '\w+' is not supported by dot_general",
 )
 # Its "GPU" may be of any make, and is not reached through CUDA.
 FROM_DIRECTML = any_of(r"The GPU device does not support Double")
@@ -58,8 +63,8 @@ ABOUT_MIXED_DTYPES = any_of(
     r"can't be cast to the desired output type|type \(.*\) should be the same|Subtraction, .* with a bool tensor",
     r"Promotion for|no available implicit dtype promotion|Type promotion only support",
 )
-# No op is to blame: it is autograd that takes no integers, and NumPy that lacks the dtype.
-ABOUT_NO_OP = any_of(r"dtype can require gradients|Got unsupported ScalarType")
+# No op is to blame: it is autograd that takes no integers.
+ABOUT_NO_OP = any_of(r"dtype can require gradients")
 NO_FFT = any_of(r"(cuFFT|hipFFT|MKL FFT) doesn't support", r"cuFFT only supports .* half precision")
 # The kernel is missing for sparse or quantized tensors or the like, which says nothing of the plain op's cell.
 FOR_ANOTHER_LAYOUT = any_of(r"from the '(Sparse|Quantized|Nested|Mkldnn|Meta|Autograd|FuncTorch)\w*' backend")

@@ -4,21 +4,30 @@ from types import ModuleType
 
 from dtypematrix_worker.ops import (
     assignment,
+    attention,
     cast,
+    categorical,
+    collectives,
     comparison,
     elementwise,
+    exporting,
+    foreach,
     grouped_mm,
     int_mm,
+    jax_products,
     layout,
     matrix,
     mkldnn,
     neural,
     optimisers,
+    quantised_products,
+    quantising,
     recurrent,
     reduction,
     scaled_mm,
     scaled_mm_recipes,
     shared,
+    training_step,
 )
 from dtypematrix_worker.records.op import Op
 
@@ -30,9 +39,13 @@ def _records_of(*families: ModuleType) -> dict[str, Op]:
 # Every run probes these, so they must stay few and quick.
 CORE = _records_of(cast, mkldnn, layout, elementwise, comparison, reduction, matrix, scaled_mm, neural)
 # These are probed in the full suite, or when they are asked for by name.
-BEYOND_CORE = _records_of(assignment, grouped_mm, int_mm, optimisers, recurrent, scaled_mm_recipes, shared)
+BEYOND_CORE = _records_of(
+    *(assignment, grouped_mm, int_mm, optimisers, recurrent, scaled_mm_recipes),
+    *(quantised_products, quantising, attention, foreach, training_step, collectives, exporting),
+    *(jax_products, categorical, shared),
+)
 
 RECORDS = CORE | BEYOND_CORE
 
 # The module that an op takes seconds to import. A sweep imports it once, and not each time it replaces a runner.
-SLOW_IMPORTS = {op.name: "torch._dynamo" for op in optimisers.OPS}
+SLOW_IMPORTS = {op.name: "torch._dynamo" for op in (*optimisers.OPS, attention.FLEX)}

@@ -64,6 +64,8 @@ def _cases(fmt: Format) -> Iterator[Case]:
     args = _operands(fmt)
     yield Case("groups of rows", args)
     yield Case("transposed weights", args | {"y": args["y"].transposed()})
+    x, y, _ = factors(fmt, (4, 6), (2, 6, 5))
+    yield Case("unaligned rows", {"x": x, "y": y, "ends": _ends(1, 4)}, control="groups of rows")
     yield Case("an empty group", args | {"ends": _ends(16, 16, _ROWS)}, edge=True)
 
     x, y, _ = factors(fmt, (_GROUPS, 16, _TERMS), (_GROUPS, _TERMS, _COLUMNS))
@@ -111,7 +113,7 @@ OPS = [
         reference=_by_rows,
         gradient=_by_rows_gradient,
         controls=("bfloat16",),
-        revision=2,
+        revision=3,
     ),
     Op(
         "scaled_grouped_mm",

@@ -15,7 +15,7 @@ from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, always, float
 from dtypematrix_worker.references.bounds import Bounded, masked
 
 # About the usual 1e-5, but exact in float32, in which Paddle takes it whatever the dtype.
-_EPS = 2**-17
+EPS = 2**-17
 # Tolerances grow with the length of a sum, so short rows are the sharpest check in a narrow format.
 _SHORT = (6, 4)
 # In the order of torch's SDPBackend.
@@ -50,7 +50,7 @@ def _centred(x: Bounded) -> Any:
 
 
 def _inverse_rms(x: Bounded) -> Any:
-    return 1 / np.sqrt((x * x).mean(-1, keepdims=True) + _EPS)
+    return 1 / np.sqrt((x * x).mean(-1, keepdims=True) + EPS)
 
 
 def _layer_norm(x: Bounded, weight: Any = None, bias: Any = None) -> Any:
@@ -73,8 +73,8 @@ def _layer_norm_gradient(grad: Bounded, x: Bounded, weight: Any = None, bias: An
 
 def _layer_norm_calls(parameters: str) -> Calls:
     return {
-        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={_EPS})",
-        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={_EPS})",
+        "torch": f"F.layer_norm(x, x.shape[-1:], {parameters}, eps={EPS})",
+        "paddle": f"F.layer_norm(x, x.shape[-1], {parameters}, epsilon={EPS})",
     }
 
 
@@ -91,7 +91,7 @@ def _layer_norm_cases(fmt: Format) -> Iterator[Case]:
 
 
 def _rms_norm_calls(weight: str) -> Calls:
-    return dict.fromkeys(["torch", "paddle"], f"F.rms_norm(x, [x.shape[-1]], {weight}, {_EPS})")
+    return dict.fromkeys(["torch", "paddle"], f"F.rms_norm(x, [x.shape[-1]], {weight}, {EPS})")
 
 
 def _rms_norm_cases(fmt: Format) -> Iterator[Case]:
@@ -176,11 +176,11 @@ def _scores(query: Bounded, key: Bounded, causal: bool, mask: Array | None) -> B
     return scores if visible is None else masked(scores, visible, -np.inf)
 
 
-def _attention(query: Bounded, key: Bounded, value: Bounded, causal: bool, mask: Array | None = None) -> Any:
+def attention(query: Bounded, key: Bounded, value: Bounded, causal: bool, mask: Array | None = None) -> Any:
     return softmax(_scores(query, key, causal, mask)) @ value
 
 
-def _attention_gradient(
+def attention_gradient(
     grad: Bounded, query: Bounded, key: Bounded, value: Bounded, causal: bool, mask: Array | None = None
 ) -> dict[str, Any]:
     scores = _scores(query, key, causal, mask)
@@ -209,8 +209,8 @@ def _attention_case(case: Case) -> Iterator[Case]:
         case,
         args={**case.args, **swapped},
         calls=calls,
-        reference=lambda **arguments: _attention(**_heads_second(arguments)).swapaxes(-3, -2),
-        gradient=lambda **arguments: _heads_second(_attention_gradient(**_heads_second(arguments))),
+        reference=lambda **arguments: attention(**_heads_second(arguments)).swapaxes(-3, -2),
+        gradient=lambda **arguments: _heads_second(attention_gradient(**_heads_second(arguments))),
     )
 
 
@@ -237,7 +237,7 @@ def _attention_cases(fmt: Format) -> Iterator[Case]:
 OPS = [
     Op(
         "layer_norm",
-        calls={**_layer_norm_calls("None, None"), "jax": f"jax.nn.standardize(x, epsilon={_EPS})"},
+        calls={**_layer_norm_calls("None, None"), "jax": f"jax.nn.standardize(x, epsilon={EPS})"},
         cases=_layer_norm_cases,
         reference=_layer_norm,
         gradient=_layer_norm_gradient,
@@ -278,8 +278,8 @@ OPS = [
             "jax": "jax.nn.dot_product_attention(query, key, value)",
         },
         cases=_attention_cases,
-        reference=_attention,
-        gradient=_attention_gradient,
+        reference=attention,
+        gradient=attention_gradient,
         result=floating_dtype,
         accuracy="stepwise",
     ),

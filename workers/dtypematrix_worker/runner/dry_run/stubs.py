@@ -112,6 +112,8 @@ _RESULTS: dict[str, dict[int, tuple[str, object]]] = {
     r"cusparse.bsrsm2_bufferSize": {13: _A_SMALL_SIZE},
     r"cusparse.csrgeam2_bufferSizeExt": {19: _A_SIZE},
     r"cusparseXcsrgeam2Nnz": {13: _ZERO},
+    r"cusparseLtSpMMACompressedSize2": {2: ("long", 2**16), 3: _A_SIZE},
+    r"cusparseLtMatmulGetWorkspace": {2: _A_SIZE},
     r"cusparseSpMatGetSize": {3: ("long", 0)},
     r"cusparseXbsrs[mv]2_zeroPivot": {2: ("int", -1)},
 }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 _CONVOLUTIONS = r"conv(_transpose)?\dd|convolution|lstm|gru|rnn_(tanh|relu)"
 _PRODUCTS = (
     r"\w*matmul_*|mm|bmm|mv|add(b?mm|mv)|baddbmm|linear|bilinear|einsum|v?dot|vecdot|inner|tensordot|multi_dot"
-    r"|matrix_power|cov|corrcoef|scaled_dot_product_attention|qr"
+    r"|matrix_power|cov|corrcoef|scaled_dot_product_attention|qr|ragged_dot"
 )
 # Both factors of a product may be cut to TF32's ten bits, or to bfloat16's seven.
 _IN_TF32 = {"float32": 2.0**-9, "complex64": 2.0**-9}
