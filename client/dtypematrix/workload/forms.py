@@ -11,6 +11,7 @@ from dtypematrix.workload.promotion import is_a_float
 
 # The probes' "real sizes" begin at sums of about twice so many terms.
 _LONG_SUM = 256
+_ALIGNED_BITS = 128
 
 
 def _has_a_number(call: Call) -> bool:
@@ -25,11 +26,19 @@ def _is_large(call: Call) -> bool:
     return any(each.size >= _LONG_SUM for each in call.tensors) or not call.tensors
 
 
+def _has_unaligned_rows(call: Call) -> bool:
+    """Grouped products want each row or column to take a multiple of 16 bytes."""
+    matrices = [each for each in call.tensors if len(each.shape) > 1 and each.dtype in FLOAT_LAYOUTS]
+    steps = ((max((each.strides or [each.shape[-1], 1])[-2:]), FLOAT_LAYOUTS[each.dtype].k) for each in matrices)
+    return any(step * bits % _ALIGNED_BITS for step, bits in steps)
+
+
 # The ordinary cases of records that name a form of call. The others differ in axes or layouts.
 _FORMS: dict[str, Callable[[Call], bool]] = {
     "Python scalar": lambda call: _has_a_number(call) and len(call.tensors) == 1,
     "0-dim operand": lambda call: len(call.tensors) == 2 and not call.tensors[1].shape,
     "0-dim operand first": lambda call: len(call.tensors) == 2 and not call.tensors[0].shape,
+    "unaligned rows": _has_unaligned_rows,
     "one-element operand": lambda call: any(each.size == 1 and each.shape for each in call.tensors),
 }
 # A caveat applies unless its name begins like one of these, and the call is not of that sort.

@@ -162,6 +162,15 @@ class _Lookup:
         way_out = next((f"In {each} this call meets no caveat." for each in right), "Keep its inputs away from those.")
         return CallOutcome("supported", _in_words(met), way_out)
 
+    def _of_forced_backends(self, planned: Planned, backends: Sequence[str], mode: Mode) -> CallOutcome:
+        """A backend that takes the dtype may still turn down a mask or a size."""
+        ops = [f"scaled_dot_product_attention.{each.removeprefix('mem_')}" for each in backends]
+        outcomes = [self._of_a_cell(planned, op, planned.dtype, mode) for op in ops]
+        if {each.status for each in outcomes} == {"unsupported"}:
+            return outcomes[0]
+        allowed = " or ".join(backends) or "no"
+        return CallOutcome("unknown", f"The program allows only the {allowed} backend, which only a replay can try.")
+
     def outcome(self, planned: Planned, mode: Mode) -> CallOutcome:
         if settled := settled_without_measuring(planned):
             return settled
@@ -169,10 +178,7 @@ class _Lookup:
             return CallOutcome("unknown", f"It has a {layout} tensor, and the matrix is about dense ones.")
         backends = planned.call.attention_backends
         if backends is not None and "math" not in backends:
-            allowed = " or ".join(backends) or "no"
-            return CallOutcome(
-                "unknown", f"The program allows only the {allowed} backend, which only a replay can try."
-            )
+            return self._of_forced_backends(planned, backends, mode)
         cells = list(cells_of(planned, mode, self.vocabulary))
         if not cells:
             return CallOutcome("unknown", f"No probe covers {planned.call.function}.")

@@ -11,6 +11,8 @@ from typing import Any, Callable
 
 import torch
 
+from .quantised import is_quantised
+
 # Longer ones are more likely data than options.
 _LONGEST_TEXT = 100
 _MOST_NUMBERS = 32
@@ -29,6 +31,8 @@ def layout_of(tensor: Any) -> dict[str, Any]:
     if tensor.is_nested:
         return {**described, "shape": [], "layout": "nested"}
     shape = [int(size) for size in tensor.shape]
+    if is_quantised(tensor):
+        return {**described, "shape": shape, "layout": "quantised"}
     if tensor.layout != torch.strided:
         return {**described, "shape": shape, "layout": dtype_name(tensor.layout).lstrip("_")}
     if tensor.is_contiguous():

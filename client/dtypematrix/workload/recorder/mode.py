@@ -18,6 +18,7 @@ from .hiding import Hiding, active_modes, is_compiling, remove, wrap
 from .journal import CallJournal
 from .origins import OF_THE_MODEL, Origins, tensors_in
 from .places import call_from, frame_of_the_statement
+from .quantised import call_past_modes, is_a_primitive, is_quantised
 from .refusals import Refusals, is_a_refusal
 from .surroundings import Surroundings
 from .widening import Widening
@@ -34,13 +35,14 @@ class _Function(NamedTuple):
     is_a_handle: bool
     # Otherwise it is recorded only if it returns a tensor.
     is_always_recorded: bool
+    is_a_primitive: bool
 
 
 def _function(function: Any) -> _Function:
     name = name_of(function)
     is_an_operator = name in OPERATORS or name.startswith(_GIVE_NO_TENSOR)
     is_a_handle = name.rpartition(".")[2] in _HANDLES or name.startswith("torch.ops.profiler.")
-    return _Function(name, opened(function, name), is_a_handle, is_an_operator)
+    return _Function(name, opened(function, name), is_a_handle, is_an_operator, is_a_primitive(function))
 
 
 def _is_watched_by_others(types: Any) -> bool:
@@ -127,6 +129,13 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
             return call_from(statement, func, args, options)
         if function.opened and not _is_watched_by_others(types):
             return self._run_opened(func, function, (args, options), statement)
+        if not function.is_a_handle and (function.is_a_primitive or any(map(is_quantised, (*args, *options.values())))):
+            # Some methods, such as `dim`, list a subclass that has had its turn and switched itself off.
+            if torch._C._is_torch_function_enabled() and any(each is not torch.Tensor for each in types):
+                return NotImplemented  # torch then asks the subclass, with our mode on.
+            if call_past_modes:
+                with self:
+                    return call_past_modes(func, types, args, options)
 
         passed_over = None
         try:
