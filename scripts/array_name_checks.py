@@ -8,6 +8,7 @@ from typing import Any
 
 from name_checks import COMPARED_DTYPES, Checks, meanings_of
 
+from dtypematrix.names.op_lists import FULL_SUITE_RECORDS
 from dtypematrix.names.recorded import recorded_ops
 from dtypematrix.names.versions import public_version
 
@@ -31,7 +32,9 @@ def check_arrays(framework: str, python: str, ops: Collection[str] = ()) -> Chec
     known: dict[str, list[str] | None] = {}
     for name, meaning in meanings.items():
         op = next(op for op in meaning.ops if op in records)
-        if function := records[op].function or _METHODS.get((framework, op)):
+        if op in FULL_SUITE_RECORDS and name.rpartition(".")[2] == op:
+            known[name] = []  # It has the record for its own, and takes arguments that no other function does.
+        elif function := records[op].function or _METHODS.get((framework, op)):
             pairs[name] = function.replace("jnp.", "jax.numpy.")
         elif name.rpartition(".")[2] == op and ".lax." not in name:
             known[name] = []

@@ -38,6 +38,8 @@ _HOUSEKEEPING = re.compile(r"(new_)?(empty|zeros|ones)(_like|_strided)?|_?(to_)?
 # Private functions may skip the checks of their arguments, and a few public ones only share an op's name.
 _UNSAFE = re.compile(
     r"\._(?!_|foreach_|fused_|scaled_mm|int_mm|grouped_mm|scaled_grouped_mm)|unsafe|resize|native_|mkldnn|\.index$"
+    # A replay must write no file, and cannot make up scales and zero points that fit.
+    r"|\.save$|numpy$|dlpack|quantize"
 )
 # The catalogue names no operator for these.
 _OPERATORS = {"__floordiv__": "floor_divide", "__ifloordiv__": "floor_divide", "__rfloordiv__": "floor_divide"}

@@ -6,7 +6,7 @@
 
 Only the cells that are new, unknown or of a changed probe are measured, unless the framework's build has changed.
 If it is stopped, run it again: it goes on from the last cell. To measure some ops afresh, name each with --again.
-For a whole report, delete its file.
+For a whole report, delete its file. To add some ops and leave all other cells as they are, name each with --op.
 
 With --dry-runs it records the dry runs, from the CUDA builds that `make environments ALL=--cuda` installs.
 One of them is named like torch-2.8.0-sm90-dry-run.
@@ -147,7 +147,8 @@ def _record_by_name(name: str, options: argparse.Namespace) -> None:
     with patch.dict(os.environ, _LEVELS.get(level, {})):
         for target in find_targets(place):
             # Where torch compiles each call, its full suite would take hours.
-            selection = select(dtypes=options.dtype, modes=modes, full=not (target.rules.torch_defers_calls or is_slow))
+            is_full = not (target.rules.torch_defers_calls or is_slow or options.op)
+            selection = select(ops=options.op, dtypes=options.dtype, modes=modes, full=is_full)
             path = record(target, version, selection, limits, REPORTS, ENVIRONMENTS, again)
             print(f"{path.name}: {path.stat().st_size >> 10} KiB", flush=True)
 
@@ -160,6 +161,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--runners", type=int)
     parser.add_argument("--dtype", action="append", default=[], help="Measure only these for now. Repeatable.")
+    parser.add_argument("--op", action="append", default=[], help="Likewise.")
     parser.add_argument("--mode", action="append", default=[], help="Likewise.")
     parser.add_argument("--again", action="append", default=[], metavar="OP", help="Measure it afresh. Repeatable.")
     arguments = parser.parse_args()

@@ -8,9 +8,12 @@ from name_checks import COMPARED_DTYPES, Checks, meanings_of
 from other_torch import read_in
 
 from dtypematrix.names.dtypes import DTYPES
+from dtypematrix.names.op_lists import FULL_SUITE_RECORDS
 from dtypematrix.names.ops import canonical_op
 from dtypematrix.names.recorded import recorded_ops
 from dtypematrix.names.torch_names import OpMeaning
+from dtypematrix_worker.ops import RECORDS
+from dtypematrix_worker.records.number_formats import FORMATS
 
 # A parameter needs a gradient, so a module that has one cannot be made in these.
 _WITHOUT_GRADIENTS = [dtype for dtype, family in DTYPES.items() if family in ("int", "uint", "bool")]
@@ -56,6 +59,21 @@ def _is_what_the_probe_calls(name: str, meaning: OpMeaning, signatures: dict[str
     return not meaning.mode and word.replace(".", "_") == called.replace(".", "_")
 
 
+def _dtypes_without_a_call(name: str, meaning: OpMeaning) -> list[str] | None:
+    """Those in which no ordinary case of its record calls it. None if none ever does."""
+    if meaning.name not in FULL_SUITE_RECORDS or meaning.mode:
+        return None
+    op = RECORDS[meaning.name]
+    function = re.compile(rf"torch[\w.]*\.{re.escape(name.rpartition('.')[2])}\b")
+
+    def is_called_in(dtype: str) -> bool:
+        sources = ((case.calls or op.calls)["torch"] for case in op.cases(FORMATS[dtype]) if not case.edge)
+        return any(map(function.search, sources))
+
+    without = [dtype for dtype in COMPARED_DTYPES if not is_called_in(dtype)]
+    return None if without == COMPARED_DTYPES else without
+
+
 def _add_forms_with_out(differing: dict[str, list[str]], signatures: dict[str, list[str]]) -> None:
     """An overload with `out` is the same kernel as the one that has its other arguments."""
     by_signature = {(_kernel(name), *signatures[name]): differing[name] for name in differing if name in signatures}
@@ -78,6 +96,8 @@ def check_torch(python: str, ops: Collection[str] = (), *, makes_calls: bool = T
     for name, meaning in callables.items():
         if name not in differing and _is_what_the_probe_calls(name, meaning, signatures):
             differing[name] = []
+        elif name not in differing and (without := _dtypes_without_a_call(name, meaning)) is not None:
+            differing[name] = without
     for name in modules.keys() - _MODULES_WITH_OWN_KERNELS:
         differing[name] = _WITHOUT_GRADIENTS if found["modules"][name] else []
     without_cuda = set(found["without_cuda"])

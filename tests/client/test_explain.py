@@ -123,10 +123,14 @@ def cells(text):
         ("failed to legalize operation 'mhlo.round_nearest_even'", "jax round None None forward"),
         ("error: failed to legalize operation 'func.func'", "jax None None None forward"),
         ("No registered fallback function for aten::view", "torch view None None forward"),
-        ("UNIMPLEMENTED: no rewriting for %all-reduce.0 = c64[16]{0}", "jax None complex64 None forward"),
+        (
+            "UNIMPLEMENTED: no rewriting for %all-reduce.0 = c64[16]{0}",
+            "jax distributed.all_reduce complex64 None forward",
+        ),
+        ("TypeError: Got unsupported ScalarType BFloat16", "torch numpy bfloat16 None forward"),
         (
             "(NotFound) The kernel with key (GPU, NCHW, int16) of kernel `reduce_scatter` is not registered.",
-            "paddle None int16 cuda forward",
+            "paddle distributed.reduce_scatter int16 cuda forward",
         ),
         (
             "RuntimeError: The GPU device does not support Double (Float64) operations!",

@@ -57,6 +57,11 @@ def name_of(report):
     return SHIPPING.shipping.file_name(report).rpartition("_")[0]
 
 
+def place_of(report):
+    where = report.environment
+    return where.framework, where.version, "cpu" if where.backend == "cpu" else where.device.model
+
+
 def test_the_folder_holds_one_report_for_each_version_and_model_and_nothing_else(reports):
     assert [each.name for each in sorted(REPORTS.iterdir())] == list(map(SHIPPING.shipping.file_name, reports)), REINDEX
     assert len(set(map(name_of, reports))) == len(reports)
@@ -86,7 +91,9 @@ def test_each_result_is_valid_and_is_stored_as_an_upload_of_it_would_be(index, d
 def test_the_shipped_reports_are_fit_to_ship(distinct, reports):
     texts = [each.environment.model_dump_json() for each in reports] + [each.body.decode() for each in distinct]
     assert list(SHIPPING.private_matters("\n".join(texts))) == []
-    assert [name_of(each) for each in reports if not SHIPPING.covers_the_core_suite(each)] == []
+    # A report of a few ops may add to a whole one of its version on another level of processor.
+    swept = {place_of(each) for each in reports if SHIPPING.covers_the_core_suite(each)}
+    assert [name_of(each) for each in reports if place_of(each) not in swept] == []
 
 
 def index_of(folder, *reports):
