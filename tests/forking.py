@@ -9,6 +9,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+STARTUP = os.path.join(os.path.dirname(__file__), "../client/dtypematrix/workload/recorder/startup/sitecustomize.py")
+
 
 @contextmanager
 def forking_launcher(python=sys.executable, imports=("torch", "torch._dynamo")):
@@ -26,6 +28,13 @@ def forking_launcher(python=sys.executable, imports=("torch", "torch._dynamo")):
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         __import__(name)
+    with open(STARTUP) as file:
+        startup = compile(file.read(), STARTUP, "exec")
+    # With no plan it starts nothing, and only loads what each run would load.
+    names = {"__file__": STARTUP}
+    exec(startup, names)
+    for name in ("files", "watching"):
+        names["_ours"](f"numerics.watcher.{name}")
     gc.freeze()
     for request in sys.stdin:
         if child := os.fork():
@@ -38,8 +47,6 @@ if __name__ == "__main__":
         os.chdir(folder)
         os.environ.update(variables)
         sys.modules["tempfile"].tempdir = None
-        startup = os.path.join(variables["PYTHONPATH"].split(os.pathsep)[0], "sitecustomize.py")
-        with open(startup) as file:
-            exec(compile(file.read(), startup, "exec"), {"__file__": startup})
+        exec(startup, {"__file__": STARTUP})
         runpy.run_path(sys.argv[0], run_name="__main__")
         break

@@ -3,6 +3,7 @@ import textwrap
 
 import pytest
 
+from dtypematrix.cli import main
 from dtypematrix.numerics import runs
 from dtypematrix.numerics.examining import examine
 from dtypematrix.numerics.question import NumbersQuestion
@@ -27,6 +28,19 @@ def written(tmp_path, monkeypatch):
         return tmp_path / "program.py"
 
     return write
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """The exit code and the output of `dtypematrix`, run in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dtypematrix", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

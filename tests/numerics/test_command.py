@@ -9,10 +9,12 @@ import sys
 import pytest
 
 from dtypematrix.cli.check_numbers import markdown_of_a_run
+from dtypematrix.numerics import runs
 from dtypematrix.numerics.confinement import rights_to_withhold
 from dtypematrix.numerics.items import what_is_known_of
 from dtypematrix.sources.report_set import ReportSet
 from dtypematrix.workload.lookup import CheckRequest, look_up
+from forking import forking_launcher
 from support import COMMAND, ROOT, python_for, run
 
 WRITING = """
@@ -82,17 +84,19 @@ def test_nor_can_another_program_change_one(written, out):
     assert done.stdout.startswith("It runs in float16 on cpu with torch 2.13.0, and the numbers hold for 1 step.")
 
 
-def test_it_works_in_python_3_9_with_only_torch():
-    program = ROOT / "tests/data/numbers/t5.py"
-    done = run("check", "--as", "f16", "--json", "--", python_for("torch", "2.4.1"), program)
-    found = json.loads(done.stdout)
-    assert (done.returncode, found["version"], found["items"][0]["where"][-8:]) == (1, "2.4.1", "t5.py:21")
+def test_it_works_in_python_3_9_with_only_torch(command, monkeypatch):
+    python = python_for("torch", "2.4.1")
+    with forking_launcher(python, ["torch"]) as launch:
+        monkeypatch.setattr(runs, "launch", launch)
+        exit_code, said = command("check", "--as", "f16", "--json", "--", python, ROOT / "tests/data/numbers/t5.py")
+    found = json.loads(said.out)
+    assert (exit_code, found["version"], found["items"][0]["where"][-8:]) == (1, "2.4.1", "t5.py:21")
     assert "*.wo" in found["numbers"]["fix"]["summary"]
 
 
-def test_ctrl_c_ends_the_check_and_not_only_the_run(written):
-    program = written("import time\nprint('ready', flush=True)\ntime.sleep(60)")
-    command = [*COMMAND, "check", "--as", "f16", "--", sys.executable, program]
+def test_ctrl_c_ends_the_check_and_not_only_the_run():
+    program = "import time\nprint('ready', flush=True)\ntime.sleep(60)"
+    command = [*COMMAND, "check", "--as", "f16", "--", sys.executable, "-c", program]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line == "ready\n")
         process.send_signal(signal.SIGINT)
@@ -108,9 +112,9 @@ def test_ctrl_c_ends_the_check_and_not_only_the_run(written):
         (["--as", "f16", "--html", "/no/such/page.html", "--", "true"], "Cannot write"),
     ],
 )
-def test_a_bad_question_runs_nothing(arguments, message):
-    done = run("check", *arguments)
-    assert (done.returncode, message in done.stderr, "Run 1" in done.stderr) == (2, True, False)
+def test_a_bad_question_runs_nothing(command, arguments, message):
+    exit_code, said = command("check", *arguments)
+    assert (exit_code, message in said.err, "Run 1" in said.err) == (2, True, False)
 
 
 def test_a_kernels_own_fault_is_told_with_what_the_probes_know(checked, written):

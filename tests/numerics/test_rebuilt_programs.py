@@ -36,18 +36,21 @@ def with_a_diff(source, diff):
 
 
 def converted(source, conversion, pastes=()):
-    """As a user would edit it: first for the dtype, and then as the fix says."""
+    """As a user would edit it: as a fix says, which is all that it needs, or else only for the dtype."""
     dtype = f"torch.{conversion.removeprefix('autocast-')}"
-    code = {"forward": f'with torch.autocast("cpu", dtype={dtype}):'} if conversion.startswith("autocast-") else {}
-    code |= {each.place: each.code for each in pastes}
+    if pastes:
+        code = {each.place: each.code for each in pastes}
+    elif conversion.startswith("autocast-"):
+        code = {"forward": f'with torch.autocast("cpu", dtype={dtype}):'}
+    else:
+        code = {"model": f"model.to({dtype})"}
     if "file" in code:
         source = with_a_diff(source, code["file"])
     if "forward" in code:
         under = lambda line: textwrap.indent(f"{code['forward']}\n    {line[2]}", line[1])  # noqa: E731
         source, count = re.subn(r"^( *)(.*# forward.*)$", under, source, flags=re.MULTILINE)
         assert count == 1
-    else:
-        code.setdefault("model", f"model.to({dtype})")
+    elif not pastes or any("Convert the floats" in each.instruction for each in pastes):
         source = source.replace("torch.float32  # of the inputs", dtype)
     source = source.replace("loss.backward()", code.get("backward", "loss.backward()"))
     source = source.replace("# the model is made", code.get("model", ""))
@@ -72,6 +75,7 @@ def converted(source, conversion, pastes=()):
         ("query_key", "autocast-float16", "overflow", "mm", "", "compute line 21 "),
         ("running_sum", "bfloat16", "stalled sum", "add", "2", "keep module 2 in"),
         ("small_updates", "bfloat16", "update too small", "addcdiv", "", "float32 copies"),
+        ("by_hand", "bfloat16", "update too small", "sub", "", "use autocast"),
         ("small_gradients", "autocast-float16", "underflow", "_to_copy", "", "scale the loss"),
         ("small_gradients", "float16", "underflow", "mse_loss_backward", "", "use autocast and scale the loss"),
     ],
@@ -87,6 +91,7 @@ def test_a_fault_is_found_at_its_line_and_its_fix_passes_when_pasted(checked, na
     site = numbers.fault.site
     assert (numbers.fault.cause, site.op, site.module) == (cause, op, module)
     assert source.splitlines()[int(site.where.partition(":")[2]) - 1].endswith("at fault")
+    assert not any("does not repeat" in each for each in numbers.notes)
     assert fix in numbers.fix.summary
     assert is_near_the_original(converted(source, conversion, numbers.fix.pastes), source)
 

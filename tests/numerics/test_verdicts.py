@@ -34,6 +34,94 @@ def test_an_endless_program_is_stopped_and_a_compiled_one_runs_eagerly(checked, 
     assert [(each.run, each.weight_bytes) for each in numbers.costs] == [("as written", 80), ("bfloat16", 40)]
 
 
+def test_training_that_follows_an_evaluation_is_reached(checked, written):
+    program = written("""
+    model = nn.Embedding(5, 4)
+    for _ in range(20):
+        model(torch.arange(3))
+    optimizer = torch.optim.Adam(model.parameters())
+    while True:
+        model(torch.arange(3)).sum().backward()
+        optimizer.step()
+    """)
+    numbers = checked(program, "float16", wants_a_fix=False).numbers
+    assert (numbers.verdict, numbers.steps, numbers.fault.cause) == ("breaks", 22, "constant rounds away")
+
+
+@pytest.mark.parametrize(
+    ("steps", "ending", "verdict", "steps_run"),
+    [(10, "decoder(x)", "breaks", 10), (10, "1 / 0", "unknown", 3), (10, "", "holds", 3), (10**9, "", "unknown", 3)],
+)
+def test_a_model_that_is_called_after_a_loop_is_not_taken_to_hold(checked, written, steps, ending, verdict, steps_run):
+    program = written(f"""
+    sampler, decoder = nn.Linear(4, 4), nn.Linear(4, 4)
+    decoder.weight.data *= 1e7
+    for _ in range({steps}):
+        x = sampler(torch.ones(4))
+    {ending}
+    """)
+    numbers = checked(program, "float16", wants_a_fix=False).numbers
+    assert (numbers.verdict, numbers.steps) == (verdict, steps_run)
+    assert verdict != "unknown" or "before it called Linear" in numbers.doubt
+
+
+def test_on_the_way_to_another_model_only_nan_counts(checked, written):
+    body = module_with("y * (1.1 if step == 5 and y.dtype == torch.half else 1)")
+    program = written(body + "for step in range(6): model(torch.ones(4))\n    nn.Linear(4, 4)(torch.ones(4))")
+    numbers = checked(program, "float16").numbers
+    assert (numbers.verdict, numbers.steps, numbers.deviations[-1].limit) == ("holds", 6, 0.02)
+    assert checked(program, "float16", steps=6, wants_a_fix=False).numbers.verdict == "breaks"
+
+
+def test_outputs_may_drift_with_the_updates_of_healthy_training(checked, written):
+    """Adam makes a whole update of a gradient near 0, so rounding turns some of them round."""
+    program = written("""
+    model = nn.Linear(1, 1000)
+    nn.init.ones_(model.weight)
+    model.bias.data = -model.weight.data[:, 0]
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
+    for _ in range(3):
+        y = model(torch.ones(1))
+        slopes = torch.ones(1000)
+        slopes[:20] = 1e3 * (torch.tensor(1.0007).to(y.dtype).float() - 1.0008)
+        (1 + (y.float() * slopes).mean()).backward()
+        optimizer.step()
+    """)
+    numbers = checked(program, "autocast-float16").numbers
+    assert max(each.error for each in numbers.deviations if each.what == "outputs") > 0.2
+    assert numbers.verdict == "holds"
+    assert checked(program, "autocast-float16", tolerance=0.02, wants_a_fix=False).numbers.verdict == "breaks"
+
+
+def test_gradients_that_change_no_weight_do_not_loosen_the_limits(checked, written):
+    body = module_with("y * (1 + 0.05 * step * (y.dtype == torch.half))")
+    program = written(body + "for step in range(2): model(torch.ones(4)).sum().backward()")
+    numbers = checked(program, "float16", wants_a_fix=False).numbers
+    assert (numbers.verdict, numbers.notes) == ("breaks", ["It changes no weight."])
+
+
+def test_a_run_that_fails_once_its_numbers_break_has_no_time(checked, written):
+    program = written("model = nn.Linear(4, 4)\nassert model(torch.ones(4) * 1e6).isfinite().all()")
+    numbers = checked(program, "float16", wants_a_fix=False).numbers
+    assert ([each.run for each in numbers.costs], "fails at program.py:5" in numbers.notes[0]) == (["as written"], True)
+
+
+def test_a_relu_is_not_blamed_for_the_rounding_before_it(checked, written):
+    program = written("""
+    class Model(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x).relu()
+            for step in range(150):
+                y = y * (1 + step / 1000)
+            return y
+    model = Model(64, 64)
+    model.bias.data -= 0.6
+    model(torch.randn(64, 64))
+    """)
+    fault = checked(program, "bfloat16", tolerance=0.014, wants_a_fix=False).numbers.fault
+    assert (fault.cause, fault.site.op) == ("rounding adds up", "addmm")
+
+
 def test_the_time_of_a_step_is_the_programs_own(checked, written):
     slow_if_narrow = "(__import__('time').sleep(0.2 * (y.dtype == torch.half)), y)[1]"
     as_written, converted = checked(written(module_with(slow_if_narrow) + TRAINING), "float16", steps=2).numbers.costs
@@ -97,6 +185,12 @@ def test_logits_are_judged_as_probabilities_too(checked, written):
     numbers = checked(program, "bfloat16").numbers
     assert ([each.is_broken for each in numbers.deviations], numbers.fault.site.module) == ([False, True], "2")
     assert numbers.fix.summary == "keep module 2 in float32"
+
+
+def test_a_weight_that_is_returned_as_it_is_overflows_at_the_models_call(checked, written):
+    program = written(module_with("self.bias") + "model.bias.data += 1e6\n    model(torch.ones(4))")
+    fault = checked(program, "float16", wants_a_fix=False).numbers.fault
+    assert (fault.cause, fault.is_of_a_weight, fault.site.source) == ("overflow", True, "model(torch.ones(4))")
 
 
 def test_it_says_so_if_no_fix_works(checked, written):

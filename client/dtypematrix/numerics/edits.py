@@ -43,11 +43,10 @@ def _statements_from(line: int, node: ast.AST, is_in_a_function: bool = False) -
 
 def _source_of(site: SourceLine) -> str | None:
     """None for a library's file, which the user would not change."""
-    path = Path(site.path)
-    if site.phase == "optimiser" or {"site-packages", "dist-packages"}.intersection(path.parts):
+    if site.phase == "optimiser" or site.is_in_a_library:
         return None
     try:
-        text = path.read_text("utf-8")
+        text = Path(site.path).read_text("utf-8")
         ast.parse(text)
     except (OSError, ValueError, SyntaxError):
         return None

@@ -1,5 +1,6 @@
 """What a check that really runs a program says."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -35,6 +36,10 @@ class SourceLine(BaseModel):
     path: str = Field("", exclude=True)
     line: int = Field(0, exclude=True)
 
+    @property
+    def is_in_a_library(self) -> bool:
+        return not {"site-packages", "dist-packages"}.isdisjoint(Path(self.path).parts)
+
 
 class NumericFault(BaseModel):
     """The call that is to blame. Which of the values it has depends on its cause."""
@@ -61,7 +66,7 @@ class NumericFault(BaseModel):
 class Deviation(BaseModel):
     what: Measured
     step: int
-    name: str = Field(description="The tensor that is furthest out.")
+    name: str = Field(description="The tensor that is furthest out, or the smallest that has a NaN or an infinity.")
     where: str
     error: float | None = Field(description="|converted - original| / |original|. Null once the runs have parted.")
     limit: float | None = Field(description="Null where only NaN and infinities count.")

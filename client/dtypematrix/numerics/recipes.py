@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 
 from dtypematrix.numerics.edits import SourceEdit
-from dtypematrix.numerics.findings import Paste
 from dtypematrix.numerics.watcher.plan import RunPlan
 from dtypematrix.reports.wording import listed
 
@@ -13,23 +12,41 @@ _CAST = """\
         is_float = lambda x: torch.is_tensor(x) and x.is_floating_point()
         return torch.utils._pytree.tree_map(lambda x: x.to(dtype) if is_float(x) else x, values)
 """
+# The copies stand in only during a step, so that zero_grad, clipping and checkpoints go on meeting the real weights.
 _FLOAT32_COPIES = """\
 def update_in_float32(optimizer):
-    copies = {w: w.detach().float() for group in optimizer.param_groups for w in group["params"] if w.requires_grad}
-    for group in optimizer.param_groups:
-        group["params"] = [copies.get(w, w) for w in group["params"]]
+    copies = optimizer.float32_copies = {}
 
-    def take_gradients(*_):
-        for weight, copy in copies.items():
-            copy.grad = None if weight.grad is None else weight.grad.float()
-            weight.grad = None
+    def swap(pairs):
+        for group in optimizer.param_groups:
+            group["params"][:] = [pairs.get(w, w) for w in group["params"]]
+        for w in optimizer.state.keys() & pairs.keys():
+            optimizer.state[pairs[w]] = optimizer.state.pop(w)
 
-    def give_weights(*_):
-        for weight, copy in copies.items():
-            weight.data.copy_(copy)
+    def widen(*_):
+        for w in (w for group in optimizer.param_groups for w in group["params"]):
+            if w.requires_grad and w.element_size() < 4 and w not in copies:
+                copies[w] = w.data.float()
+        for w, copy in copies.items():
+            copy.copy_(copy.where(copy.to(w.dtype) == w, w.data))  # The weight may have been loaded since.
+            copy.grad = None if w.grad is None else w.grad.float()
+        swap(copies)
 
-    optimizer.register_step_pre_hook(take_gradients)
-    optimizer.register_step_post_hook(give_weights)
+    def narrow(*_):
+        swap({copy: w for w, copy in copies.items()})
+        for w, copy in copies.items():
+            w.data.copy_(copy)
+            copy.grad = None
+
+    def begin_a_step(_, args, options):
+        widen()
+        if closure := args[1] if args[1:] else options.get("closure"):
+            return args[:1], {**options, "closure": lambda: (narrow(), closure(), widen())[1]}
+
+    optimizer.register_step_pre_hook(begin_a_step)
+    optimizer.register_step_post_hook(narrow)
+    optimizer.register_load_state_dict_pre_hook(widen)
+    optimizer.register_load_state_dict_post_hook(narrow)
 
 
 update_in_float32(optimizer)"""
@@ -88,10 +105,10 @@ class ConversionRecipe:
             lines += [_if_named(self.casting), within + _casting_inputs(self.dtype)]
         return lines
 
-    def _function_for_the_model(self) -> str | None:
+    def model_lines(self) -> str:
         for_each = self._lines_for_each_module()
         if not for_each and not self.returns_float32:
-            return None
+            return "" if self.uses_autocast else f"model.to(torch.{self.dtype})"
         spares_some = bool(self.kept) and not self.uses_autocast
         lines = ["import re", ""] if any("re.fullmatch" in each for each in for_each) else []
         lines += ["def convert(model):", _CAST]
@@ -108,7 +125,7 @@ class ConversionRecipe:
             lines.append(f"    {_casting_outputs('model', 'float32')}")
         return "\n".join([*lines, "", "", "convert(model)"])
 
-    def _optimiser_lines(self) -> str:
+    def optimiser_lines(self) -> str:
         lines = []
         if self.eps:
             lines.append(
@@ -123,37 +140,19 @@ class ConversionRecipe:
             )
         return "\n".join(lines)
 
-    def _backward_line(self) -> str:
+    def backward_line(self) -> str:
         return f"(loss.float() * {self.loss_scale}).backward()" if self.loss_scale else ""
 
     def applied_to(self, plan: RunPlan) -> RunPlan:
-        plain = "" if self.uses_autocast else f"model.to(torch.{self.dtype})"
         return replace(
             plan,
-            model_lines=self._function_for_the_model() or plain,
-            optimiser_lines=self._optimiser_lines(),
-            backward_line=self._backward_line(),
+            model_lines=self.model_lines(),
+            optimiser_lines=self.optimiser_lines(),
+            backward_line=self.backward_line(),
             converts_inputs=not self.uses_autocast,
             uses_autocast=self.uses_autocast,
             edit=(self.edit.path, self.edit.text, self.edit.line) if self.edit else None,
         )
-
-    def pastes_beyond(self, asked: "ConversionRecipe") -> list[Paste]:
-        pastes = []
-        if self.uses_autocast and not asked.uses_autocast:
-            instruction = "Leave the model and its inputs in float32, and put the forward pass and any loss under"
-            code = f'with torch.autocast("{self.device}", dtype=torch.{self.dtype}):'
-            pastes.append(Paste(place="forward", instruction=instruction, code=code))
-        if self.edit:
-            pastes.append(Paste(place="file", instruction=f"Change {self.edit.where}", code=self.edit.diff))
-        if function := self._function_for_the_model():
-            where = "Once the model is made" if self.uses_autocast else f"In place of model.to(torch.{self.dtype})"
-            pastes.append(Paste(place="model", instruction=where, code=function))
-        if code := self._optimiser_lines():
-            pastes.append(Paste(place="optimiser", instruction="Once the optimiser is made", code=code))
-        if code := self._backward_line():
-            pastes.append(Paste(place="backward", instruction="In place of loss.backward()", code=code))
-        return pastes
 
     def summary_beyond(self, asked: "ConversionRecipe") -> str:
         def named(patterns: tuple[str, ...]) -> str:

@@ -34,7 +34,7 @@ def _common_ancestor(first: str, second: str) -> str:
 @dataclass(frozen=True)
 class Remedies:
     models: Sequence[SeenModel]
-    is_trained: bool
+    has_an_optimiser: bool
 
     def _pattern_of(self, path: str) -> str:
         """What goes wrong in one block may do so in the next, on other data."""
@@ -79,7 +79,7 @@ class Remedies:
 
     def _scaling(self, recipe: ConversionRecipe, profile: TracedProfile) -> Iterator[ConversionRecipe]:
         layout = FLOAT_LAYOUTS[recipe.dtype]
-        if not self.is_trained or layout.max > 1e38:
+        if not self.has_an_optimiser or layout.max > 1e38:
             return
         room = layout.max / _HEADROOM / profile.largest_gradient if profile.largest_gradient else _USUAL_SCALE
         if room >= 2:
@@ -89,6 +89,8 @@ class Remedies:
         self, recipe: ConversionRecipe, fault: NumericFault, profile: TracedProfile
     ) -> Iterator[ConversionRecipe]:
         if fault.site.phase == "optimiser":
+            if not self.has_an_optimiser:
+                return
             if fault.cause == "constant rounds away":
                 yield replace(recipe, eps=_EPS)
             if not recipe.uses_autocast:

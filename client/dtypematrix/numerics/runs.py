@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from dtypematrix.errors import BadInput
 from dtypematrix.numerics.confinement import shared_folders, start_confined
-from dtypematrix.numerics.findings import Deviation, NumericFault, ProfilePoint, StepCost, first_broken
+from dtypematrix.numerics.findings import Deviation, NumericFault, ProfilePoint, SourceLine, StepCost, first_broken
 from dtypematrix.numerics.watcher.plan import RunPlan
 from dtypematrix.workload.format import Call
 from dtypematrix.workload.recording import variables_to_follow, whole_lines_of, workload_in
@@ -47,6 +47,7 @@ class TimedStep(BaseModel):
     seconds: float
     peak_bytes: int | None
     weight_bytes: int
+    has_a_backward_pass: bool
 
 
 class ProgramRun(BaseModel):
@@ -58,8 +59,13 @@ class ProgramRun(BaseModel):
     has_a_backward_pass: bool = False
     calls_a_weightless_module: bool = False
     models: list[SeenModel] = []
+    takes_floats: bool = False
     never_called: list[str] = []
+    # Where each was made.
+    optimisers: list[SourceLine] = []
     steps: list[TimedStep] = []
+    # The last that the other runs need to make.
+    last_step: int = 0
     was_stopped: bool = False
     deviations: list[Deviation] = []
     parting: str | None = None
@@ -83,15 +89,34 @@ class ProgramRun(BaseModel):
     def has_updates(self) -> bool:
         return any(each.what == "updates" for each in self.deviations)
 
+    def up_to_its_last_step(self) -> "ProgramRun":
+        """Without what it did in looking ahead, where it found nothing more."""
+        if len(self.steps) <= self.last_step:
+            return self
+        kept = {
+            "steps": self.steps[: self.last_step],
+            "deviations": [each for each in self.deviations if each.step <= self.last_step],
+            "was_stopped": self.was_stopped or self.exit_code != 0,
+        }
+        return self.model_copy(update={**kept, "exit_code": 0, "failure": None})
+
     def cost(self, name: str) -> StepCost | None:
         if not self.steps or self.refused:
             return None
-        seconds = statistics.median(each.seconds for each in self.steps[1:] or self.steps)
+        steps = [each for each in self.steps if each.has_a_backward_pass] or self.steps
+        seconds = statistics.median(each.seconds for each in steps[1:] or steps)
         last = self.steps[-1]
         return StepCost(run=name, seconds=seconds, peak_bytes=last.peak_bytes, weight_bytes=last.weight_bytes)
 
 
-_LISTS = {"model": "models", "step": "steps", "measure": "deviations", "note": "notes", "gap": "gaps"}
+_LISTS = {
+    "model": "models",
+    "optimiser": "optimisers",
+    "step": "steps",
+    "measure": "deviations",
+    "note": "notes",
+    "gap": "gaps",
+}
 
 
 def _read(folder: Path, exit_code: int) -> ProgramRun:

@@ -77,7 +77,7 @@ class FixSearch:
             if number == _MOST_FAULTS or best.recipe.loss_scale:
                 break
             if broken := best.run.broken:
-                traced = self.trials.traced(best.recipe, broken.step)
+                traced = self.trials.traced(best.recipe, self.trials.scope_around(broken))
                 fault, profile = traced.fault, traced.profile
             else:
                 fault = self.trials.failure_of(best.run)

@@ -9,6 +9,8 @@ from dtypematrix.numerics.wording import cause_of, percent, place_of, symptom_of
 from dtypematrix.reports.wording import counted
 from dtypematrix.workload.wording import cell_of, places_of
 
+_ROWS_AT_EACH_END = 5
+
 
 @dataclass(frozen=True)
 class CodeBlock:
@@ -77,8 +79,10 @@ def _cell(deviations: list[Deviation]) -> str:
 
 def _errors(deviations: list[Deviation]) -> Iterator[Block]:
     measured = list(dict.fromkeys(each.what for each in deviations))
+    steps = list(dict.fromkeys(each.step for each in deviations))
+    broken = first_broken(deviations)
     rows = []
-    for step in dict.fromkeys(each.step for each in deviations):
+    for step in sorted({*steps[:_ROWS_AT_EACH_END], *steps[-_ROWS_AT_EACH_END:], *([broken.step] if broken else [])}):
         of_the_step = [each for each in deviations if each.step == step]
         rows.append([str(step), *(_cell([each for each in of_the_step if each.what == what]) for what in measured)])
     if rows:
@@ -123,5 +127,5 @@ def sections_of(check: RunCheck) -> dict[str, list[Block]]:
 
 
 def footnote(check: RunCheck) -> str:
-    runs = counted(check.numbers.runs, "time")
-    return f"The program was run {runs}. Other data, or later steps, may give other numbers."
+    runs = f"The program was run {counted(check.numbers.runs, 'time')}."
+    return f"{runs} Other data, or later steps, may give other numbers." if check.numbers.deviations else runs

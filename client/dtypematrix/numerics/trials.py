@@ -3,7 +3,7 @@
 import signal
 from dataclasses import dataclass, field, replace
 
-from dtypematrix.numerics.findings import NumericFault, SourceLine
+from dtypematrix.numerics.findings import Deviation, NumericFault, SourceLine
 from dtypematrix.numerics.recipes import ConversionRecipe
 from dtypematrix.numerics.runs import CheckedProgram, ProgramRun
 from dtypematrix.numerics.watcher.plan import RunPlan
@@ -12,13 +12,24 @@ from dtypematrix.numerics.watcher.plan import RunPlan
 _MOST_MISSING_KERNELS = 30
 
 
+@dataclass(frozen=True)
+class TraceScope:
+    steps: int
+    # In the last of them, only this is updated. Tracing every weight's update may cost more than a whole run.
+    weight: str | None = None
+
+    @property
+    def whole_steps(self) -> int:
+        return self.steps if self.weight is None else self.steps - 1
+
+
 @dataclass
 class Trials:
     program: CheckedProgram
     # For a run as written that is held to the original.
     plan: RunPlan
     original: ProgramRun
-    _traced_steps: int = field(default=0, init=False)
+    _traced_as_written: TraceScope = field(default=TraceScope(0), init=False)
 
     def failure_of(self, run: ProgramRun) -> NumericFault | None:
         """What ended it sooner than the original, or less well."""
@@ -63,16 +74,27 @@ class Trials:
             run = watched
         return run
 
-    def as_written_again(self, traced_steps: int) -> ProgramRun:
-        plan = replace(self.plan, passes_over=None)
-        if not traced_steps:
-            return self.program.run(plan, "as written again, to see that it repeats")
-        self._traced_steps = traced_steps
-        plan = replace(plan, steps=traced_steps, trace=str(self.program.folder / "trace"))
+    def scope_around(self, broken: Deviation) -> TraceScope:
+        # A second optimiser's work would depend on the updates that were left out.
+        is_one_enough = broken.what == "weights" and broken.nonfinite and len(self.original.optimisers) == 1
+        return TraceScope(broken.step, broken.name if is_one_enough else None)
+
+    def _plan_to_trace(self, scope: TraceScope) -> RunPlan:
+        trace = str(self.program.folder / "trace")
+        return replace(self.plan, steps=scope.steps, trace=trace, traced_weight=scope.weight)
+
+    def as_written_again(self, scope: TraceScope | None) -> ProgramRun:
+        if scope is None:
+            return self.program.run(replace(self.plan, passes_over=None), "as written again, to see that it repeats")
+        self._traced_as_written = scope
+        plan = replace(self._plan_to_trace(scope), passes_over=None)
         return self.program.run(plan, "as written again, keeping what each call gives")
 
-    def traced(self, recipe: ConversionRecipe, steps: int, *, stops_at_once: bool = True) -> ProgramRun:
-        if steps > self._traced_steps:
-            self.as_written_again(steps)
-        plan = replace(self.plan, steps=steps, trace=str(self.program.folder / "trace"), stops_at_once=stops_at_once)
+    def traced(self, recipe: ConversionRecipe, scope: TraceScope, *, stops_at_once: bool = True) -> ProgramRun:
+        # The two runs must make the same calls.
+        if scope.steps <= self._traced_as_written.whole_steps:
+            scope = TraceScope(scope.steps)
+        elif scope != self._traced_as_written:
+            self.as_written_again(scope)
+        plan = replace(self._plan_to_trace(scope), stops_at_once=stops_at_once)
         return self.program.run(recipe.applied_to(plan), f"in {recipe.dtype}, comparing each call")

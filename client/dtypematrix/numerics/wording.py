@@ -64,7 +64,8 @@ def place_of(site: SourceLine) -> str:
     op = _op(site.op)
     if site.phase == "backward":
         op = f"{op or 'a call'} in the {f'gradient of {_op(site.forward_op)}' if site.forward_op else 'backward pass'}"
-    module = f"{site.module} ({site.module_class})" if site.module else site.module_class
+    path = f"module {site.module}" if site.module.isdigit() else site.module
+    module = f"{path} ({site.module_class})" if path else site.module_class
     within = "the optimiser" if site.phase == "optimiser" else module
     return ", ".join(filter(None, [site.where, op, within and f"in {within}"]))
 

@@ -11,11 +11,11 @@ model = nn.Linear(16, 16)
 # the model is made
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 # the optimiser is made
-start = optimizer.param_groups[0]["params"][0].detach().clone()
+start = model.weight.detach().clone()
 x, y = torch.randn(2, 8, 16).to(dtype)
-for _ in range(3):
+for _ in range(300):
     loss = F.mse_loss(model(x), y)  # forward
     loss.backward()
     optimizer.step()  # at fault
     optimizer.zero_grad()
-result = optimizer.param_groups[0]["params"][0] - start
+result = model.weight - start

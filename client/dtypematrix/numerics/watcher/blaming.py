@@ -20,7 +20,10 @@ CAST = "_to_copy"
 _ADDING = ("add", "sub", "addcdiv", "addcmul", "lerp")
 _SUMMING = ("sum", "mean", "index_add", "scatter_add", "index_put", "embedding_dense_backward", "cumsum", "nll_loss")
 # They round nothing.
-_MOVING = ("cat", "stack", "clone", "copy", "index", "index_select", "gather", "repeat", "masked_fill", "where", "neg")
+_MOVING = (
+    *("cat", "stack", "clone", "copy", "index", "index_select", "gather", "repeat", "masked_fill", "where", "neg"),
+    *("relu", "threshold_backward", "max_pool2d_with_indices"),
+)
 # A call that makes an error so many times greater has magnified it.
 _MAGNIFIES = 4
 # A sum of fewer terms cannot stall.
@@ -145,7 +148,9 @@ class Judgement:
             terms = [each.largest for each in self._repetition.operands_like(self._result)]
             term = self._repetition.constant or min(terms, default=None)
             return self._blame("stalled sum", got=self._got.largest, term=term, error=self._error)
-        return self._blame("rounding adds up", error=self._error)
+        # Keeping a ReLU in float32 would change nothing.
+        site = self._worst_input.rounded_at if self._site.op in _MOVING and self._worst_input else self._site
+        return self._blame("rounding adds up", error=self._error)._replace(site=site)
 
     def _source_of_zeros(self) -> Blame | None:
         # A divisor comes last.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,8 +25,9 @@ _SMALLEST_VOCABULARY = 20_000
 class RunComparison(NamedTuple):
     what: str
     step: int
-    # The tensor that is furthest out.
+    # The tensor that is furthest out, or the smallest that has a NaN or an infinity, which is the quickest to trace.
     name: str
+    position: int
     # None once the two runs have taken different paths.
     error: float | None
     limit: float | None
@@ -104,29 +105,34 @@ class Comparer:
         else:
             shares = [each.distance_from(original) for each, original in pairs]
             error = ratio(math.hypot(*shares), math.hypot(*(each.norm for each in originals)))
-        worst = max(range(len(pairs)), key=lambda number: (nonfinite[number] > 0, shares[number]))
+        spoilt = [number for number, count in enumerate(nonfinite) if count]
+        worst = min(spoilt, key=lambda number: summaries[number].size, default=shares.index(max(shares)))
         limit = (self._plan.later_limits if self.has_updated else self._plan.limits).get(what)
         size = sum(each.size for each in summaries)
-        return RunComparison(what, step, names[worst], None if self.parting else error, limit, sum(nonfinite), size)
+        known_error = None if self.parting else error
+        return RunComparison(what, step, names[worst], worst, known_error, limit, sum(nonfinite), size)
 
-    def compare(self, step: int, what: str, tensors: Iterable[tuple[str, Any]]) -> RunComparison | None:
-        kept = [(name, each) for name, each in tensors if has_numbers(each)]
+    def compare(self, step: int, what: str, tensors: Tensors) -> RunComparison | None:
         values = (
-            each.softmax(-1, dtype=torch.float32).nan_to_num_() if what == "probabilities" else each for _, each in kept
+            each.softmax(-1, dtype=torch.float32).nan_to_num_() if what == "probabilities" else each
+            for _, each in tensors
         )
         summaries = [summarise(each, MANY_BUCKETS) for each in values]
-        return self._compare(step, what, [name for name, _ in kept], summaries)
+        return self._compare(step, what, [name for name, _ in tensors], summaries)
 
     def note_the_first_weights(self, optimiser: Any, weights: Tensors) -> None:
         if id(optimiser) not in self._first_weights:
             self._first_weights[id(optimiser)] = [summarise(each, MANY_BUCKETS) for _, each in weights]
 
     def compare_weights(self, step: int, optimiser: Any, weights: Tensors, buffers: Tensors) -> list[RunComparison]:
-        """The updates are all that the weights have moved since the start."""
-        held = [*weights, *((name, each) for name, each in buffers if has_numbers(each))]
+        """The updates are all that the weights have moved since the start. Updates by hand have no optimiser."""
+        held = [*weights, *buffers]
         names = [name for name, _ in held]
         summaries = [summarise(each, MANY_BUCKETS) for _, each in held]
         changes = [_change(*each) for each in zip(summaries, self._first_weights[id(optimiser)])]
+        has_moved = any(each.norm for each in changes)
+        if optimiser is None and not self._original(step, "has moved", has_moved):
+            return []
         self.has_updated = True
         found = [self._compare(step, "weights", names, summaries), self._compare(step, "updates", names, changes)]
         return [each for each in found if each]

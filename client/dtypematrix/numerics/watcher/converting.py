@@ -46,7 +46,6 @@ class Converter:
         self._dtype = getattr(torch, plan.dtype, None)
         # The block that stays open from the model's call until the backward pass, and so holds the loss.
         self._open_block: Any = None
-        self._new_optimisers: list[Any] = []
 
     def convert_a_model(self, model: Any) -> None:
         # The first call may be under inference mode, where weights that are converted could never be trained.
@@ -55,13 +54,8 @@ class Converter:
         if self._plan.edit:
             _edit(*self._plan.edit)
 
-    def note_an_optimiser(self, optimiser: Any) -> None:
-        """Its lines must wait until its constructor has ended."""
-        self._new_optimisers.append(optimiser)
-
-    def convert_new_optimisers(self) -> None:
-        while self._new_optimisers:
-            _run(self._plan.optimiser_lines, optimizer=self._new_optimisers.pop())
+    def convert_an_optimiser(self, optimiser: Any) -> None:
+        _run(self._plan.optimiser_lines, optimizer=optimiser)
 
     def run_the_backward_line(self, loss: Any) -> None:
         _run(self._plan.backward_line, loss=loss)

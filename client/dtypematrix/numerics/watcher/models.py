@@ -83,18 +83,25 @@ class Models:
                 self._all.append(model)
                 yield model
 
-    def note_a_call(self, module: Any) -> None:
-        """It may be a part of a model, or a wrapper around one."""
+    def note_a_call(self, module: Any) -> bool:
+        """Whether it is some model's first. The module may be a part of a model, or a wrapper around one."""
         parts = set(map(id, module.modules()))
+        before = len(self.called)
         for model in self._all:
             if not any(model is each for each in self.called) and not parts.isdisjoint(map(id, model.modules())):
                 self.called.append(model)
+        return len(self.called) > before
 
     def never_called(self) -> list[str]:
-        return sorted({type(each).__name__ for each in self._all} - {type(each).__name__ for each in self.called})
+        called = set(map(id, self.called))
+        return sorted({type(each).__name__ for each in self._all if id(each) not in called})
 
     def weights(self) -> list[tuple[str, Any]]:
         return [each for model in self.called for each in model.named_parameters()]
+
+    def names_of_weights(self) -> dict[int, str]:
+        """By their ids. With a closure, an optimiser's step begins before its model is called."""
+        return {id(each): name for model in self._all for name, each in model.named_parameters()}
 
     def weight_bytes(self) -> int:
         weights = {id(each): each for _, each in self.weights() if not torch.nn.parameter.is_lazy(each)}

@@ -11,11 +11,15 @@ class RunPlan:
     # The dtype that is asked about, whether or not this run is in it.
     dtype: str
     steps: int
+    # A run may need more than these to reach the training, or another model.
+    asked_steps: int
     # The file of the original's outputs, gradients and weights. The first run writes it, and the others read it.
     values: str = ""
     is_the_first: bool = False
     # The file of what each of the original's calls gave. A run as written writes it, and a converted run reads it.
     trace: str | None = None
+    # If the optimiser is to update only one weight in the last step of a traced run, its name.
+    traced_weight: str | None = None
     # The largest error that passes, by what is measured: before any weight has been updated, and afterwards.
     limits: dict[str, float] = field(default_factory=dict)
     later_limits: dict[str, float] = field(default_factory=dict)

@@ -195,7 +195,10 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         }
 
     def fault_of(self, tensor: Any) -> dict[str, Any] | None:
-        standing = self._standings.get(_storage(tensor))
+        # The tensor may be a weight that no call has used.
+        frame = calling_frame()
+        here = CallSite(frame.f_code, frame.f_lineno or 0, ModuleName(), "", "program")
+        standing = self._standing_in(here, tensor)
         if standing is None:
             return None
         # An error too small to notice in logits may be large in their probabilities.

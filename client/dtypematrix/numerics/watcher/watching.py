@@ -17,6 +17,7 @@ from ...workload.recorder.describing import dtype_name
 from ...workload.recorder.functions import opened
 from ...workload.recorder.hiding import wrap
 from ...workload.recorder.journal import CallJournal
+from ...workload.recorder.places import calling_frame, place_of
 from .containers import named_tensors
 from .converting import Converter
 from .costs import Meter
@@ -26,6 +27,7 @@ from .failures import CallWatcher, described_failure
 from .models import Models, has_weights, is_known, outermost_method
 from .observing import Observer
 from .plan import RunPlan
+from .stopping import StoppingPoint
 from .tracing import Tracer
 
 # A program that has an optimiser may evaluate its model, or gather gradients, for a long time before it uses it.
@@ -72,7 +74,9 @@ class Watcher:
         self._is_in_a_model = False
         self._is_in_a_backward_pass = False
         self._has_an_optimiser = False
+        self._stopping_point = StoppingPoint(plan.steps)
         self._step = 1
+        self._step_has_a_backward_pass = False
         self._calls_in_the_step: Counter[int] = Counter()
         self._updates_in_the_step: set[int] = set()
 
@@ -134,14 +138,27 @@ class Watcher:
 
     def _note_the_end_of_a_step(self) -> None:
         if self._is_measured and (seconds := self._meter.end_the_step()) is not None:
-            memory = {"peak_bytes": self._meter.peak_bytes(), "weight_bytes": self._models.weight_bytes()}
-            self._journal.write({"step": {"seconds": seconds, **memory}})
+            step = {
+                "seconds": seconds,
+                "peak_bytes": self._meter.peak_bytes(),
+                "weight_bytes": self._models.weight_bytes(),
+                "has_a_backward_pass": self._step_has_a_backward_pass,
+            }
+            self._journal.write({"step": step, "last_step": self._stopping_point.last_step})
+        self._look(Observer.after_a_step)
+
+    def _is_the_last_step(self) -> bool:
+        if not self._plan.is_the_first:
+            return self._step >= self._plan.steps
+        # Ranks must stop together, and their clocks differ.
+        return self._stopping_point.is_reached_after(self._step, may_look_ahead=not _is_distributed())
 
     def _end_the_step(self) -> None:
         self._note_the_end_of_a_step()
-        if self._step >= self._plan.steps:
+        if self._is_the_last_step():
             self._stop()
         self._step += 1
+        self._step_has_a_backward_pass = False
         self._calls_in_the_step.clear()
         self._updates_in_the_step.clear()
         self._look(Observer.begin_a_step, self._step)
@@ -204,14 +221,14 @@ class Watcher:
             self._end_the_step()
         if not is_known(module):
             self._convert_new_models()
-        self._converter.convert_new_optimisers()
         self._calls_in_the_step[id(module)] += 1
         tensors = (*module.parameters(), *(each for _, each in named_tensors(arguments)))
         device = next((each.device for each in tensors if not each.is_meta), torch.device("cpu"))
         if not self._models.called:
             self._meter.start_on(device)
         with self._meter.paused(), torch._C._DisableTorchDispatch():
-            self._models.note_a_call(module)
+            if self._models.note_a_call(module):
+                self._stopping_point.note_a_new_model(self._step)
             own_autocast = _dtype_of_its_own_autocast(device)
         self._journal.note("device", device.type)
         if own_autocast and self._plan.is_as_written:
@@ -222,6 +239,8 @@ class Watcher:
         is_given_data = method is None or method.takes_floats
         if method and method.takes_floats:
             self._journal.note("note", _OF_A_METHOD.format(method.name))
+        if is_given_data and any(each.is_floating_point() for _, each in named_tensors(arguments)):
+            self._journal.note("takes_floats", "yes")
 
         self._meter.begin_work()
         with (
@@ -248,7 +267,10 @@ class Watcher:
         original(optimiser, *args, **options)
         self._has_an_optimiser = True
         self._convert_new_models()
-        self._converter.note_an_optimiser(optimiser)
+        self._converter.convert_an_optimiser(optimiser)
+        if self._is_measured:
+            frame = calling_frame()
+            self._journal.write({"optimiser": {"where": place_of(frame), "path": frame.f_code.co_filename}})
 
     def _go_backward(self, original: Any, tensors: Any, *args: Any, **options: Any) -> None:
         if self._calls:
@@ -259,6 +281,7 @@ class Watcher:
             return
         self._converter.leave_autocast()
         self._journal.note("has_a_backward_pass", "yes")
+        self._step_has_a_backward_pass = True
         is_a_loss = isinstance(tensors, torch.Tensor) and tensors.numel() == 1
         if is_a_loss:
             self._look(Observer.before_a_backward_pass, tensors)
@@ -273,11 +296,11 @@ class Watcher:
             self._is_in_a_backward_pass = False
         self._meter.end_work()
         if not self._has_an_optimiser:
+            self._stopping_point.note_training(self._step)
             self._look(Observer.after_a_backward_pass)
 
     def _before_an_update(self, optimiser: Any, *_: Any) -> None:
         self._converter.leave_autocast()
-        self._converter.convert_new_optimisers()
         if id(optimiser) in self._updates_in_the_step:
             self._end_the_step()
         self._look(Observer.before_an_update, optimiser)
@@ -285,4 +308,5 @@ class Watcher:
     def _after_an_update(self, optimiser: Any, *_: Any) -> None:
         self._meter.end_work()
         self._updates_in_the_step.add(id(optimiser))
+        self._stopping_point.note_training(self._step)
         self._look(Observer.after_an_update, optimiser)
