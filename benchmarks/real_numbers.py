@@ -50,17 +50,25 @@ def is_healthy(plain: dict[str, Any], original: dict[str, Any]) -> bool:
     return len(losses) == 1 or bool((losses[0] - losses[1]) / (right[0] - right[1]) >= 0.5)
 
 
-def agrees(python: str, model: str, task: str, conversion: str, plain: dict[str, Any]) -> bool:
+def expected_verdict(plain: dict[str, Any], original: dict[str, Any]) -> str | None:
+    """None if float32's own steps overshoot and raise the loss. Then the loss does not tell how far training got."""
+    if plain["is_finite"] and original["losses"][-1] > original["losses"][0]:
+        return None
+    return "holds" if is_healthy(plain, original) else "breaks"
+
+
+def agrees(python: str, model: str, task: str, conversion: str, plain: dict[str, Any]) -> bool | None:
     question = NumbersQuestion([python, _PROGRAM, model, task], conversion, wants_a_fix=False)
     numbers = examine(question, lambda _: None).numbers
-    expected = "holds" if is_healthy(plain[conversion], plain["float32"]) else "breaks"
-    print(f"{model}, {task}, {conversion}: {numbers.verdict}", "" if numbers.verdict == expected else "DISAGREES")
+    expected = expected_verdict(plain[conversion], plain["float32"])
+    remark = "NOT JUDGED" if expected is None else "" if numbers.verdict == expected else "DISAGREES"
+    print(f"{model}, {task}, {conversion}: {numbers.verdict}", remark)
     print(f"  {numbers.doubt or worst_errors(numbers.deviations)}")
     print(f"  plain losses {plain[conversion]['losses']}, and in float32 {plain['float32']['losses']}")
     if numbers.fault:
         print(f"  {numbers.fault.cause} at {place_of(numbers.fault.site)}")
     sys.stdout.flush()
-    return numbers.verdict == expected
+    return None if expected is None else numbers.verdict == expected
 
 
 def all_agree(options: argparse.Namespace) -> bool:
@@ -71,8 +79,8 @@ def all_agree(options: argparse.Namespace) -> bool:
         for task, model in product(options.task or ("infer", "train"), options.model or _MODELS):
             plain = plain_runs(options.python, model, task, options.folder)
             outcomes += [agrees(options.python, model, task, each, plain) for each in plain if each != "float32"]
-    print(f"{sum(outcomes)} of {len(outcomes)} agree")
-    return all(outcomes)
+    print(f"{outcomes.count(True)} agree, {outcomes.count(False)} disagree and {outcomes.count(None)} are not judged")
+    return False not in outcomes
 
 
 def used_by(*command: str, exit_code: int = 0) -> tuple[float, int]:
