@@ -45,7 +45,9 @@ def call_of(case: Case, fmt: Format) -> Call:
     """Its seed is the case's name, by which the same case is found in other dtypes."""
     operands = tuple(Operand(each.values, _role(each, fmt)) for each in case.tensors.values())
     numbers = tuple(number for each in case.args.values() for number in _whole_numbers(each))
-    return Call(case.name, operands, numbers, options_of(case) + repr(case.calls))
+    floats = {name: each for name, each in case.args.items() if type(each) is float}
+    options = options_of(case) + repr(case.calls)
+    return Call(case.name, operands, numbers, options, fractions=(*floats.values(),), fraction_names=(*floats,))
 
 
 # From a format and some values, the nearest that it has.
@@ -88,6 +90,7 @@ def case_of(name: str, call: Call, seed: Case, rounding: Rounding) -> Case:
         raise NotApplicable
     numbers = iter(call.numbers)
     args = {key: _with_whole_numbers(each, numbers) for key, each in seed.args.items()}
+    args |= dict(zip((key for key, each in seed.args.items() if type(each) is float), call.fractions, strict=False))
     for (key, own), operand in zip(seed.tensors.items(), call.operands, strict=True):
         args[key] = _tensor_of(operand, own, rounding)
     return Case(

@@ -26,18 +26,21 @@ class Trial:
     # For a variation whose sums are no longer exact: the call as it was planned, and the reference's bare values.
     planned: Call | None = None
     values: Sequence[Expected] = ()
+    # Some of those are beyond the dtype's range.
+    overflows: bool = False
 
     @cached_property
     def call(self) -> Call:
         tensors = self.case.tensors.values()
+        fractions = tuple(each for each in self.case.args.values() if type(each) is float)
         if shape := self.case.shape_of_repeating_rows:
             rows = (Operand(each.values[:, :1], repeats=(1, shape[1]), numbers=each.format.numbers) for each in tensors)
-            return Call(self.case.name, tuple(rows), is_elementwise=True)
+            return Call(self.case.name, tuple(rows), fractions=fractions, is_elementwise=True)
         operands = tuple(Operand(each.values, repeats=each.repeats, numbers=each.format.numbers) for each in tensors)
         if self.planned:
             return replace(self.planned, operands=operands)
         is_a_sweep = self.case.rowwise and {each.values.ndim for each in tensors} == {1}
-        return Call(self.case.name, operands, is_elementwise=is_a_sweep)
+        return Call(self.case.name, operands, fractions=fractions, is_elementwise=is_a_sweep)
 
     @property
     def promised_eps(self) -> float | None:

@@ -14,6 +14,7 @@ from dtypematrix_worker.references.bounds import Arithmetic, Bounded, plain, wit
 from dtypematrix_worker.runner.judge import distributions
 from dtypematrix_worker.runner.judge.disturbance import Disturbance, Rerun
 from dtypematrix_worker.runner.judge.expected import Expected
+from dtypematrix_worker.runner.judge.extremes import as_an_overflow, guards_zeros
 from dtypematrix_worker.runner.judge.findings import Reference
 from dtypematrix_worker.runner.judge.ranges import from_parts
 from dtypematrix_worker.runner.judge.tolerance import Tolerance
@@ -107,8 +108,10 @@ def with_upstream_gradient(trial: Trial) -> Trial:
 def _of_a_variation(trial: Trial, planned_terms: int, expected: Expected, out: Format) -> Expected:
     """Its sums are no longer exact, so it gets the shared tolerance, and the formula's own bound besides."""
     if out.is_integral:
-        # Beyond the range, a sum may wrap or saturate.
-        return replace(expected, checks_overflow=out.kind == "bool")
+        # Beyond the range, a mean or a quotient has no one right result.
+        return replace(expected, checks_overflow=out.kind == "bool" or trial.call.wraps)
+    if trial.overflows:
+        return as_an_overflow(expected, out.numbers)
     is_coarser = trial.format.is_integral or out.eps > trial.format.eps
     precision = _computed_in(trial, out if is_coarser else trial.format)
     error = None if trial.call.keeps_ties and not trial.checks_gradients else expected.error
@@ -129,6 +132,7 @@ def with_the_cases_rules(trial: Trial, found: Sequence[Expected], formats: Seque
             error=None if out.is_integral else each.error,
             signed_zeros=case.signed_zeros,
             overflows_freely=case.trait == "overflow",
+            guards_zeros=not trial.checks_gradients and guards_zeros(trial.call, trial.format.numbers, out.numbers),
             whole_shape=case.shape_of_repeating_rows,
         )
         if trial.accuracy == "random":
@@ -147,7 +151,9 @@ def expected_of(trial: Trial, formats: Sequence[Format], alter: Alter = Tensor.i
 def rerun_of(trial: Trial, out: Format) -> Rerun | None:
     """For a variation whose reference has no bound to go by."""
     arithmetic = _arithmetic(trial, out)
-    if not trial.planned or out.is_integral or (arithmetic is not None and not trial.planned.keeps_ties):
+    if not trial.planned or out.is_integral or trial.overflows:
+        return None
+    if arithmetic is not None and not trial.planned.keeps_ties:
         return None
 
     def rerun(disturbance: Disturbance) -> list[Array]:

@@ -20,9 +20,10 @@ from dtypematrix_worker.references.of_records import values_alone, with_upstream
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.runner.judge.calls import Call, Form, Layout
 from dtypematrix_worker.runner.judge.expected import Expected
+from dtypematrix_worker.runner.judge.extremes import can_check_overflow
 from dtypematrix_worker.runner.judge.ranges import Array
 from dtypematrix_worker.runner.variations import edges, sizes
-from dtypematrix_worker.runner.variations.plan import KINDS, LONG_KINDS, Plan
+from dtypematrix_worker.runner.variations.plan import KINDS, LONG_KINDS, OTHER_THREADS, SCALARS_THAT_ROUND, Plan
 
 # A family of dtypes shares the plan that is made from the cases in one of them, whose values the others can hold.
 _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "bool": "bool"}
@@ -38,7 +39,10 @@ _MOST_IF_COMPILED = {
     "float32 operands": 1,
     "one tensor twice": 2,
     "large integers": 2,
+    "integers that wrap": 1,
 }
+# These need a setting of the framework's, or its word on how a scalar is read.
+_ONLY_FOR_ENTRIES = (OTHER_THREADS, SCALARS_THAT_ROUND)
 
 
 def _is_a_seed(case: Case) -> bool:
@@ -108,7 +112,10 @@ def _upstream(fmt: Format, shape: tuple[int, ...]) -> Tensor:
 
 
 def _has_layouts_of(call: Call, seed: Trial) -> bool:
-    needs_strides = any(each.layout not in (Layout.CONTIGUOUS, Layout.PADDED_ROWS) for each in call.operands)
+    layouts = {each.layout for each in call.operands}
+    if Layout.UNALIGNED in layouts:
+        return False
+    needs_strides = not layouts <= {Layout.CONTIGUOUS, Layout.PADDED_ROWS}
     return not needs_strides or ADAPTERS[seed.framework].has_strides(seed.format.name)
 
 
@@ -169,13 +176,16 @@ class Variations:
         seed = self.seeds[call.seed]
         if not _has_layouts_of(call, seed) or not _has_form_of(call, seed):
             raise NotApplicable
+        # A formula is written for an `eps` or a `p` that makes sense, and for one reading of it.
+        if call.readings or (kind == "boundary scalars" and (not call.is_elementwise or seed.checks_gradients)):
+            raise NotApplicable
         case = case_calls.case_of(kind, call, seed.case, self._rounded)
         for name, operand in zip(seed.case.tensors, call.operands, strict=True):
             if operand.same_as is not None:
                 first = list(seed.case.tensors)[operand.same_as]
                 case = case_calls.with_one_tensor_twice(seed.op, case, seed.framework, first, name)
         if call.is_elementwise:
-            trial = replace(seed, case=replace(case, rowwise=True, uniform=kind in edges.SPECIAL_KINDS))
+            trial = replace(seed, case=replace(case, rowwise=True, uniform=call.has_repeating_rows))
             return with_upstream_gradient(trial) if trial.checks_gradients else trial
         return self._with_its_values(replace(seed, case=case), call)
 
@@ -192,12 +202,13 @@ class Variations:
             values = self.family.values(trial, call.seed)
             outputs += values
         # Only a long sum of one sign has a single right way to overflow.
-        if not call.terms and any(_overflows(each, trial.result_format) for each in outputs):
+        overflows = not call.terms and any(_overflows(each, trial.result_format) for each in outputs)
+        if overflows and (trial.checks_gradients or not can_check_overflow(trial.result_format.numbers)):
             raise NotApplicable
         # Compiled references, such as einsum, overflow without raising, and infinities that meet then leave a NaN.
         if trial.case.name == "large values" and np.isnan(result.value).any():
             raise NotApplicable
-        return replace(trial, planned=call, values=values)
+        return replace(trial, planned=call, values=values, overflows=overflows)
 
     def _applicable(self, kind: str) -> Iterator[Trial]:
         for call in self.family.plan.calls(kind, self.format.numbers):
@@ -212,7 +223,7 @@ class Variations:
 def _kinds(own: Sequence[Trial]) -> list[str]:
     """A record that lists edge values of its own knows the op's domain better than the plan does."""
     names = {each.case.name for each in own}
-    left_out = {*names, *own[0].op.without}
+    left_out = {*names, *own[0].op.without, *_ONLY_FOR_ENTRIES}
     if not names.isdisjoint(edges.KINDS):
         left_out.update(edges.KINDS)
     if "real sizes" in own[0].op.without:

@@ -31,6 +31,8 @@ class Layout(Enum):
     EVERY_OTHER = auto()
     # There is a gap after each row, so a kernel starts afresh there and each row meets its vector body and its tail.
     PADDED_ROWS = auto()
+    # It starts one element into its storage, where no vector is aligned.
+    UNALIGNED = auto()
 
 
 class Form(Enum):
@@ -82,6 +84,8 @@ class Call:
     form: Form = Form.PLAIN
     # The Python floats among its other arguments.
     fractions: tuple[float, ...] = ()
+    # The name or position of the argument that each of those is in.
+    fraction_names: tuple[str, ...] = ()
     # A variation has made it from an ordinary call.
     is_varied: bool = False
     # Element i of the result depends only on element i of each operand.
@@ -94,6 +98,12 @@ class Call:
     is_out_of_range: bool = False
     # Its outputs, for a reference that cannot compute them directly.
     known_outputs: list[Array] | None = None
+    # Its integers overflow, in an op for which wrapping leaves one right result.
+    wraps: bool = False
+    # Other values that its fractions may rightly be taken for. If there are any, only their results are right.
+    readings: tuple[tuple[float, ...], ...] = ()
+    # How many threads it gets, if not the usual number.
+    threads: int | None = None
 
     @property
     def has_repeating_rows(self) -> bool:
@@ -110,6 +120,9 @@ class Call:
 
     def with_values(self, positions: Sequence[int], change: Callable[[Array], Array]) -> Call:
         return self.changed(positions, lambda each: replace(each, values=np.asarray(change(each.values))))
+
+    def with_fraction(self, index: int, value: float) -> Call:
+        return replace(self, fractions=(*self.fractions[:index], value, *self.fractions[index + 1 :]))
 
     def rows(self, chosen: slice) -> Call:
         return self.with_values(range(len(self.operands)), lambda values: values[chosen])

@@ -72,6 +72,10 @@ def counts_to_check(expected: Expected, numbers: NumberRange) -> Iterator[Differ
     # Otherwise a right draw may come near the maximum, and so overflow.
     if numbers.holds(4 * pooled).all():
         yield Difference("draws", "0", allowed=("0", "0"), total=pooled.size)
+    for (side, _), bound in zip(_SIDES, expected.support):
+        if np.isfinite(bound):
+            none = Difference("distribution", "0", allowed=("0", "0"), total=pooled.size)
+            yield replace(none, side=side, threshold=repr(float(bound)))
     for threshold in _thresholds(pooled, expected.quantiles, blur_at):
         for side, outwards in _SIDES:
             usual = _shares_beyond(batches, threshold, side).mean()

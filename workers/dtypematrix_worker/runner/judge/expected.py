@@ -13,6 +13,10 @@ from .ranges import Array, NumberRange, Shape, from_parts
 from .tolerance import Tolerance
 
 _FLOAT32_EPS = 2.0**-23
+# A result below this size is near a zero of its function. It may be out by this share, or by this much.
+_NEAR_ZERO = 1 / 16
+_SHARE_NEAR_ZERO = 0.25
+_LOST_NEAR_ZERO = 1e-4
 
 
 def repeated(rows: Array, count: int) -> Array:
@@ -54,10 +58,14 @@ class Expected:
     signed_zeros: Array | bool = False
     # A value beyond the range may become an infinity, a NaN or the maximum, whatever the dtype.
     overflows_freely: bool = False
+    # Near a zero, rounding the input would excuse any error. Here the input is exact, so that is no excuse.
+    guards_zeros: bool = False
     # What is right too, in the places that each mask has.
     alternatives: Sequence[tuple[Array, Expected]] = ()
     # For a random op, each row of the value is a batch of draws, and the shares beyond these quantiles are compared.
     quantiles: Sequence[float] = ()
+    # The lowest and the highest draw that is possible.
+    support: tuple[float, float] = (-np.inf, np.inf)
     # Only the magnitudes are unique, as in a decomposition. They stand here in order, and so must the output's.
     is_sorted: bool = False
     gradient_of: str | None = None
@@ -90,9 +98,16 @@ class Expected:
         radius = self.radius()
         real = self._range_of(self.value.real, radius, numbers.part)
         if numbers.kind != "complex":
-            return real
+            return self._narrowed_near_zero(*real) if self.guards_zeros else real
         imaginary = self._range_of(self.value.imag, radius, numbers.part)
         return from_parts(real[0], imaginary[0]), from_parts(real[1], imaginary[1])
+
+    def _narrowed_near_zero(self, low: Array, high: Array) -> tuple[Array, Array]:
+        value = self.value.real
+        most = np.maximum(_SHARE_NEAR_ZERO * np.abs(value), _LOST_NEAR_ZERO)
+        is_near = np.abs(value) < _NEAR_ZERO
+        narrowed = np.maximum(low, value - most), np.minimum(high, value + most)
+        return np.where(is_near, narrowed[0], low), np.where(is_near, narrowed[1], high)
 
     def _range_of(self, value: Array, radius: Array | float, numbers: NumberRange) -> tuple[Array, Array]:
         error = self.error

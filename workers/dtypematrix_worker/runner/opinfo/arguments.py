@@ -21,6 +21,7 @@ LAYOUT_SOURCES = {
     Layout.CHANNELS_LAST: "{0}.movedim(1, -1).contiguous().movedim(-1, 1)",
     Layout.EVERY_OTHER: "torch.stack([{0}, {0}], -1)[..., 0]",
     Layout.PADDED_ROWS: "torch.cat([{0}, {0}[..., :1]], -1)[..., :-1]",
+    Layout.UNALIGNED: "torch.cat([{0}.flatten()[:1], {0}.flatten()])[1:].view({0}.shape)",
 }
 _LAY_OUT = {layout: eval("lambda x: " + source.format("x")) for layout, source in LAYOUT_SOURCES.items()}
 # The integer dtype that carries the bits of an element of each size.

@@ -10,20 +10,24 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..judge import distributions
 from ..judge.calls import Call
-from ..variations.plan import KINDS, KINDS_THAT_SHOULD_RUN
+from ..variations.plan import KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
 from .quirks import Quirk, labels_of
-from .randomness import with_many_draws
+from .randomness import choice_among_many, filled_for_one_draw, with_many_draws
 from .tensors import range_of
 
 # Each takes seconds to compile.
 _MOST_COMPILED = 3
 _MOST_GROWN = 6
 _DRAWS_FOR_THE_BODY = 2**11
+_ONE_CATEGORY = "impossible draws, of one category"
+# In float16, one draw in thirty million rounds to 0. Among so many rows of categories, a few do.
+_ROWS_OF_CATEGORIES = 128
 _FAR_BELOW_ZERO = -100
 # Neither leaves a matrix that can be factorised.
 _NOT_FOR_MATRICES = ("constant rows", "one NaN", "large mean", "one tensor twice")
@@ -40,6 +44,8 @@ class Purpose(Enum):
     VARIATION = auto()
     # The same, but a refusal is news too.
     VARIATION_THAT_SHOULD_RUN = auto()
+    # Pairs of calls: in one thread, and in several.
+    THREADS = auto()
     DISTRIBUTION = auto()
 
 
@@ -50,6 +56,7 @@ class EntryCase:
     is_edge: bool = False
     # For a distribution.
     quantiles: Sequence[float] = ()
+    only_draw: float | None = None
     # If one of these is wrong too, the fault is another case's.
     baseline: Sequence[Call] = ()
 
@@ -101,16 +108,24 @@ class FamilyCases:
             tails = with_many_draws(self.family, call, distributions.DRAWS_PER_CALL)
             quantiles = (*distributions.TAILS, *distributions.BODY)
             cases["distribution tails"] = EntryCase(Purpose.DISTRIBUTION, [tails], True, quantiles)
+        certain = {
+            "impossible draws, from zeros": filled_for_one_draw(self.family, 0),
+            "impossible draws, from ones": filled_for_one_draw(self.family, 1),
+            _ONE_CATEGORY: choice_among_many(self.family),
+        }
+        for name, found in certain.items():
+            if found:
+                cases[name] = EntryCase(Purpose.DISTRIBUTION, [found[0]], True, distributions.BODY[:1], found[1])
         return cases
 
-    def kinds(self, dtype: Any) -> list[str]:
+    def kinds(self, dtype: Any, is_a_cpu: bool) -> list[str]:
         # Nothing but a view or a copy runs in a dtype of 4 bits.
         if self.subject.compiles or range_of(dtype).bits == 4:
             return []
         # A loss that takes labels means nothing for complex numbers, even where it runs.
         if dtype.is_complex and labels_of(self.subject.info.name):
             return []
-        left_out: tuple[str, ...] = ()
+        left_out: tuple[str, ...] = () if is_a_cpu else (OTHER_THREADS,)
         if Quirk.OF_A_MATRIX in self.subject.quirks:
             left_out += _NOT_FOR_MATRICES
         if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
@@ -118,10 +133,18 @@ class FamilyCases:
         return [each for each in KINDS if each not in left_out]
 
     def case(self, name: str, dtype: Any) -> EntryCase:
+        if name == _ONE_CATEGORY and dtype == torch.float16:
+            case = self.of_samples[name]
+            many = case.calls[0].changed([0], lambda each: replace(each, repeats=(_ROWS_OF_CATEGORIES, 1)))
+            return replace(case, calls=[many])
         if name not in KINDS:
             return self.of_samples[name]
         plan = self.family.plan
         calls = plan.calls(name, range_of(dtype))
+        if name == OTHER_THREADS:
+            pairs = [each for call in calls for each in (replace(call, threads=1), call)]
+            baseline = [replace(each, is_varied=True) for each in plan.longest_sums]
+            return EntryCase(Purpose.THREADS, pairs, True, baseline=baseline)
         if name == "real sizes":
             calls += [replace(each, is_varied=True) for each in plan.modest_calls[:_MOST_GROWN]]
         if Quirk.NOT_FAR_BELOW_ZERO in self.subject.quirks:

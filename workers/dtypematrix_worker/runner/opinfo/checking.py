@@ -12,6 +12,7 @@ import torch
 from ..judge.calls import Call, Form
 from ..judge.disturbance import Disturbance
 from ..judge.expected import Expected, Output
+from ..judge.extremes import as_an_overflow, guards_zeros
 from ..judge.findings import Finding, Reference
 from ..judge.judging import UNCHECKED, is_right, judge, wrong_form
 from ..judge.ranges import Array, NumberRange
@@ -50,6 +51,8 @@ class EntryCheck:
     def _plain(self) -> Call:
         """The call for the evidence."""
         call = plain(self.call, keeps_aliases=self.subject.backward)
+        if call.readings:
+            call = replace(call, fractions=call.readings[0], readings=())
         if call.has_repeating_rows:
             return call.changed(range(len(call.operands)), lambda each: replace(each, repeats=(1, 2)))
         return call
@@ -124,13 +127,20 @@ class EntryCheck:
         expected = self._expected_by(evidence, checks_the_dtype=not is_a_witness)
         if is_right(self.call, self.outputs, expected):
             return Finding("supported", reference=evidence.reference)
+        if len(self.call.readings) > 1 and not wrong_form(self.outputs, expected):
+            # Disturbing the inputs would part the scalar from the element, and so excuse two results in one row.
+            return judge(self._held, self.outputs, self._in_any_reading(expected))
         if difference := wrong_form(self.outputs, expected):
             # The length of an `arange`, say, hangs on how its step is rounded. A call in place cannot broadcast.
             may_differ = self.call.seed.has_a_fraction or self.call.form is Form.IN_PLACE
             is_excused = is_a_witness or (may_differ and difference.kind != "dtype")
             return UNCHECKED if is_excused else judge(self.call, self.outputs, expected)
         narrow = evidence.dtype if is_a_witness else self.dtype
-        if not self._gives_what_it_can_hold() or self._overflows_on_the_way(narrow, evidence):
+        fits = self._gives_what_it_can_hold()
+        if not fits and not self.subject.backward and not is_a_witness:
+            numbers = [each.numbers for each in self.outputs]
+            return judge(self._held, self.outputs, [*map(as_an_overflow, expected, numbers)])
+        if not fits or self._overflows_on_the_way(narrow, evidence):
             return judge(self._held, self.outputs, [replace(each, is_free=True) for each in expected])
         if self._centres is None and self._numbers.is_integral:
             return judge(self._held, self.outputs, expected)
@@ -139,6 +149,14 @@ class EntryCheck:
                 replace(each[0], spread=self._lost_in_cancelling(*each)) for each in zip(expected, self._centres)
             ]
         return judge(self._held, self.outputs, expected, self._rerun)
+
+    def _in_any_reading(self, expected: list[Expected]) -> list[Expected]:
+        readings = [replace(self.call, readings=(each,)) for each in self.call.readings[1:]]
+        others = [each for each in (replace(self, call=call).expected() for call in readings) if each]
+        return [
+            replace(own, alternatives=[(np.ones(own.value.shape, bool), each[position]) for each in others])
+            for position, own in enumerate(expected)
+        ]
 
     def _expected_by(self, evidence: ReferenceRun, checks_the_dtype: bool = True) -> list[Expected]:
         expected = [self._one_expected(evidence, position) for position in range(len(evidence.values))]
@@ -149,7 +167,10 @@ class EntryCheck:
 
     def _dtypes(self, in_wide: Any) -> tuple[str, ...]:
         """An op may give one dtype whatever it is given. A Python number has none."""
-        if self.call.seed.is_mixed or self.call.is_varied or not is_inexact(self.dtype) or not self.tensors[0].ndim:
+        sample = self.call.seed
+        if sample.has_our_option and sample.kwargs.get("dtype") is in_wide and not self.subject.backward:
+            return (name_of(sample.dtype_argument(in_wide, self.dtype)),) if sample.is_mixed else ()
+        if sample.is_mixed or self.call.is_varied or not is_inexact(self.dtype) or not self.tensors[0].ndim:
             return ()
         narrowed = complex_of(real_of(self.dtype)) if in_wide.is_complex else real_of(self.dtype)
         return tuple(dict.fromkeys(map(name_of, [narrowed, in_wide] if is_inexact(in_wide) else [in_wide])))
@@ -175,11 +196,17 @@ class EntryCheck:
             is_free=evidence.reference.kind == "shape"
             or self._hangs_on_ties(position)
             or self._undefined(value, output),
-            checks_overflow=False,
+            checks_overflow=self._overflows_one_way(output),
+            guards_zeros=not self.subject.backward and guards_zeros(self.call, self._numbers, output),
             checks_non_finite=self.call.is_varied,
             is_sorted=not self.subject.is_unique,
             whole_shape=tuple(shape),
         )
+
+    def _overflows_one_way(self, output: NumberRange) -> bool:
+        if output.is_integral:
+            return self.call.wraps
+        return self.call.is_elementwise and not self.subject.backward and output.kind == "float" and output.bits >= 16
 
     def _hangs_on_ties(self, position: int) -> bool:
         """Whether an output holds indices that another device may rightly choose otherwise."""
@@ -223,7 +250,7 @@ class EntryCheck:
     def _overflows_on_the_way(self, narrow: Any, evidence: ReferenceRun) -> bool:
         """Integers wrap by design. A float that overflows on the way to a result that it can hold is at fault."""
         is_excused = not self.call.is_varied or range_of(narrow).is_integral or narrow != self.dtype
-        if not is_excused or range_of(narrow).bits == 64 or self.call.is_out_of_range:
+        if not is_excused or range_of(narrow).bits == 64 or self.call.is_out_of_range or self.call.wraps:
             return False
         if self._numbers.is_integral and evidence.reference.kind == "catalogue":
             return False  # Where the result is an integer, NumPy wrapped too.

@@ -45,5 +45,6 @@ def _operand(call: Call, position: int, dtype: Any, row: int | None) -> str:
 def describe(call: Call, dtype: Any, row: int | None = None) -> str:
     """Given a row of an elementwise call, only that row's inputs."""
     operands = [Verbatim(_operand(call, position, dtype, row)) for position in range(len(call.operands))]
-    text = _FORMS.get(call.form, "") + argument_list(with_tensors(call, operands, dtype))
+    threads = {None: "", 1: "in one thread: "}.get(call.threads, f"in {call.threads} threads: ")
+    text = threads + _FORMS.get(call.form, "") + argument_list(with_tensors(call, operands, dtype))
     return text[:_LONGEST]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +38,19 @@ def _room_for(output: Any, form: Form) -> Any:
     carrier = CARRIERS.get(output.element_size(), output.dtype)
     room = torch.ones(output.shape, dtype=carrier, device=output.device).view(output.dtype)
     return arranged(room, None, Layout.EVERY_OTHER) if form is Form.STRIDED_OUT else room
+
+
+@contextmanager
+def threads_of(call: Call) -> Iterator[None]:
+    if call.threads is None:
+        yield
+        return
+    usual = torch.get_num_threads()
+    torch.set_num_threads(call.threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 @dataclass(frozen=True, eq=False)

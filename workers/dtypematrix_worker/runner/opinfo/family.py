@@ -13,7 +13,15 @@ from ..variations import sizes
 from ..variations.plan import Plan
 from .evaluation import Subject
 from .evidence import Memory
-from .options import optional_keywords, plainer_calls, unset_options, with_a_scalar, with_option, without_option
+from .options import (
+    optional_keywords,
+    plainer_calls,
+    unset_options,
+    with_a_scalar,
+    with_each_argument,
+    with_option,
+    without_option,
+)
 from .quirks import Quirk
 from .samples import Sample
 from .survey import Facts, Work, survey
@@ -173,6 +181,14 @@ class Family:
             return None
         return [as_array(each) for each in outputs]
 
+    def _with_options(self) -> list[Call]:
+        """One attribute at a time, from a call that is valid."""
+        forms = [each.seed for each in self.plan.seeds]
+        found: list[Sample] = []
+        for tries in with_each_argument(self.subject.info.name, forms):
+            found += islice(filter(self._suits_the_family, islice(tries, _TRIES_FOR_AN_OPTION)), 1)
+        return [each.call for each in found if not self.facts(each).is_random]
+
     @cached_property
     def plan(self) -> Plan:
         quirks = self.subject.quirks
@@ -182,4 +198,5 @@ class Family:
             calls = []
         longest_axis = sizes.MEDIUM if Quirk.NOT_GROWN_FAR in quirks else sizes.LONG
         may_grow = Quirk.NOT_GROWN not in quirks
-        return Plan(calls, self.evaluate, may_grow, Quirk.NO_OTHER_VALUES not in quirks, longest_axis)
+        may_change_values = Quirk.NO_OTHER_VALUES not in quirks
+        return Plan(calls, self.evaluate, may_grow, may_change_values, longest_axis, self._with_options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any, Callable
 
 # By the entry's name and variant. The parameters have torch's names, since a sample may pass them by keyword.
@@ -22,3 +23,13 @@ SAMPLERS: dict[tuple[str, str], Callable[..., Any]] = {
     ("uniform", ""): lambda random, shape, _, low=0, high=1: random.uniform(low, high, shape),
 }
 SAMPLERS |= {(f"{name}_like", ""): SAMPLERS[name, ""] for name in ("rand", "randint", "randn")}
+
+# The lowest draw that torch documents, and the first that is too high. Each takes the dtype's range and the arguments.
+SUPPORTS: dict[str, Callable[..., tuple[float, float]]] = {
+    "exponential": lambda numbers, *_, **__: (numbers.smallest, inf),
+    "geometric": lambda numbers, *_, **__: (1, inf),
+    "log_normal": lambda numbers, *_, **__: (0, inf),
+    "rand": lambda numbers, *_: (0, 1),
+    "rand_like": lambda numbers, *_: (0, 1),
+    "uniform": lambda numbers, _, low=0, high=1: (low, high),
+}

@@ -52,8 +52,16 @@ class Sample:
     def call(self) -> Call:
         operands = tuple(Operand(as_array(each), self._role(index)) for index, each in enumerate(self.tensors))
         numbers = tuple(each for each in self.others if type(each) is int)
-        fractions = tuple(each for each in self.others if type(each) is float)
-        return Call(self, operands, numbers, repr((self.others, sorted(self.kwargs))), fractions=fractions)
+        arguments = [*enumerate(self.args), *self.kwargs.items()]
+        floats = [(str(name), each) for name, value in arguments for each in leaves(value) if type(each) is float]
+        return Call(
+            self,
+            operands,
+            numbers,
+            repr((self.others, sorted(self.kwargs))),
+            fractions=tuple(value for _, value in floats),
+            fraction_names=tuple(name for name, _ in floats),
+        )
 
     def _role(self, position: int) -> Role:
         if not self.takes_the_cells_dtype(self.tensors[position].dtype):

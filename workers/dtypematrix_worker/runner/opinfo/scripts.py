@@ -133,6 +133,7 @@ def _call_lines(subject: Subject, call: Call, dtype: Any) -> Iterator[str]:
 def lines_of(subject: Subject, call: Call, dtype: Any, draws_many: bool) -> list[str]:
     """They leave the outputs in the list `result`."""
     lines = [line for position in range(len(call.operands)) for line in _operand_lines(call, position, dtype)]
+    lines += [f"torch.set_num_threads({call.threads})"] if call.threads else []
     lines += _call_lines(subject, call, dtype)
     if not draws_many:
         return lines

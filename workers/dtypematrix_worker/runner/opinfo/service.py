@@ -76,7 +76,7 @@ class Catalogue:
 
 def _about_a_cell(job: EntryJob, cases: FamilyCases, trier: CellTrier) -> CaseList:
     if job.of_variations:
-        names = [(each, True) for each in cases.kinds(trier.dtype)]
+        names = [(each, True) for each in cases.kinds(trier.dtype, is_a_cpu=not trier.adapter.backend.is_accelerator)]
     else:
         names = [(name, case.is_edge) for name, case in cases.of_samples.items()]
     if job.want == "names":

@@ -147,6 +147,10 @@ def as_array(tensor: Any) -> Array:
     return array
 
 
+def bits_of(tensor: Any) -> bytes:
+    return bytes(tensor.detach().resolve_conj().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+
+
 def as_output(tensor: Any) -> Output:
     return Output(as_array(tensor), range_of(tensor.dtype))
 

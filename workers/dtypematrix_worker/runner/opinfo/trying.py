@@ -15,7 +15,7 @@ from ..judge import distributions
 from ..judge.calls import Call
 from ..judge.defaults import promised_eps
 from ..judge.expected import Expected
-from ..judge.findings import Finding, worst
+from ..judge.findings import Finding, Reference, worst
 from ..judge.judging import UNCHECKED, is_right
 from ..judge.tolerance import Tolerance
 from ..protocol import Accepted, EnterStage, Judged, NoSay, Raised, RaisedOn, Reply, Stage
@@ -24,11 +24,11 @@ from .arguments import Arguments, build, plain
 from .cases import EntryCase, Purpose
 from .checking import EntryCheck
 from .describing import describe
-from .evaluation import Subject
+from .evaluation import Subject, threads_of
 from .family import Family
 from .randomness import DistributionCheck
 from .survey import CONTROLS
-from .tensors import as_output, name_of, range_of, tensors_in
+from .tensors import as_output, bits_of, name_of, range_of, tensors_in
 
 # Every form is run, but some stand for the rest when it comes to values.
 _MOST_FORMS_JUDGED = 12
@@ -84,7 +84,9 @@ class CellTrier:
         return accepted
 
     def _outputs(self, subject: Subject, call: Call, dtype: Any, via: Any = None) -> list[Any]:
-        outputs = subject.on(call, self._arguments(call, dtype, via))
+        arguments = self._arguments(call, dtype, via)
+        with threads_of(call):
+            outputs = subject.on(call, arguments)
         self.adapter.finish(outputs)
         self._enter("read")
         return outputs
@@ -108,7 +110,7 @@ class CellTrier:
         self.caught.clear()
         if case.purpose is Purpose.DISTRIBUTION:
             draws = [self._outputs(subject, call, self.dtype)[0] for _ in range(distributions.CALLS)]
-            return DistributionCheck(subject, call, self.dtype, draws, case.quantiles)
+            return DistributionCheck(subject, call, self.dtype, draws, case.quantiles, case.only_draw)
         return EntryCheck(
             subject.eager,
             call,
@@ -244,11 +246,30 @@ class CellTrier:
         refusals = (each for each in should_run if self._runs(each.call.seed.call) and self._is_a_fair_refusal(each))
         return [*(each for each in found if each.finding.reference), *islice(refusals, 1)]
 
+    def _of_threads(self, case: EntryCase) -> list[Tried]:
+        """Most calls give the same bits in one thread and in several, which is far quicker to see than to judge."""
+        found = []
+        for position in range(0, len(case.calls), 2):
+            pair = case.calls[position : position + 2]
+            try:
+                alone, shared = (self._outputs(self.subject, each, self.dtype) for each in pair)
+                are_alike = [*map(bits_of, alone)] == [*map(bits_of, shared)]
+            except Exception:
+                continue
+            if are_alike:
+                found.append(Tried(pair[0], Finding("supported", reference=Reference("torch", name_of(self.dtype)))))
+            else:
+                found += [self.attempt(case, each, number) for number, each in enumerate(pair, position)]
+        if any(each.finding.is_a_fault and self._is_another_cases_fault(case, each.call) for each in found):
+            return []
+        return [each for each in found if each.finding.reference]
+
     def reply(self, case: EntryCase) -> Reply:
         """Of the call that speaks for the case."""
         if case.purpose in _ALONE:
             return self.reply_for(case, self.attempt(case, case.calls[0]))
-        found = self._of_many_forms(case) if case.purpose is Purpose.FORMS else self._of_a_variation(case)
+        searches = {Purpose.FORMS: self._of_many_forms, Purpose.THREADS: self._of_threads}
+        found = searches.get(case.purpose, self._of_a_variation)(case)
         chosen = worst((each.finding for each in found), refusals_are_news=True)
         return next((self.reply_for(case, each) for each in found if each.finding is chosen), NoSay(None))
 

@@ -9,7 +9,7 @@ from itertools import combinations
 from ..judge.calls import Call, Evaluate, Layout, Operand, Role
 from ..judge.ranges import NumberRange
 
-_LOWEST_RANK = {Layout.TRANSPOSED: 2, Layout.CHANNELS_LAST: 3, Layout.EVERY_OTHER: 1}
+_LOWEST_RANK = {Layout.TRANSPOSED: 2, Layout.CHANNELS_LAST: 3, Layout.EVERY_OTHER: 1, Layout.UNALIGNED: 1}
 
 
 def laid_out(call: Call, layout: Layout) -> Iterator[Call]:

@@ -1,4 +1,4 @@
-"""Integers that a kernel may lose on their way in: those that float64 cannot hold, and scalars beyond the dtype."""
+"""Integers that a kernel may lose: those that float64 cannot hold, scalars beyond the dtype, and results that wrap."""
 
 from __future__ import annotations
 
@@ -29,10 +29,6 @@ def _with_number(call: Call, index: int, number: int) -> Call:
     return replace(call, numbers=(*call.numbers[:index], number, *call.numbers[index + 1 :]))
 
 
-def _with_fraction(call: Call, index: int, number: int) -> Call:
-    return replace(call, fractions=(*call.fractions[:index], number, *call.fractions[index + 1 :]))
-
-
 def _with_offset(call: Call, offset: int) -> Call:
     return call.with_values(call.data_positions, lambda values: values.astype(np.int64) + offset)
 
@@ -51,7 +47,7 @@ def _have_one_shape(runs: list[list[Array] | None]) -> bool:
 
 def scalars(call: Call, evaluate: Evaluate) -> Iterator[CallWith]:
     """One for each Python number that changes the values of an integer result and not its shape."""
-    candidates = [partial(_with_fraction, call, index) for index in range(len(call.fractions))]
+    candidates: list[CallWith] = [partial(call.with_fraction, index) for index in range(len(call.fractions))]
     candidates += [partial(_with_number, call, index) for index in reversed(range(len(call.numbers)))]
     for call_with in candidates[:_MOST_NUMBERS_TRIED]:
         one = _integer_outputs(call_with(1), evaluate)
@@ -93,3 +89,26 @@ def out_of_range(call_with: CallWith, numbers: NumberRange) -> Iterator[Call]:
     # Wrapped, the first is an everyday value, and the second is the highest.
     for number in (2**numbers.bits + 2, int(numbers.lowest) - 1):
         yield replace(call_with(number), is_out_of_range=True)
+
+
+def _near(highest: int, values: Array) -> Array:
+    return np.asarray(np.random.RandomState(values.size).randint(highest // 2, highest, values.shape, np.int64))
+
+
+def wraps_one_way(call: Call, evaluate: Evaluate) -> bool:
+    """Whether it overflows a byte, and its result's low bits hang on its operands' low bits alone, as a sum's do.
+
+    It then does not matter at which of its steps a kernel wraps.
+    """
+    if not call.data_positions or not next(offsets(call, evaluate), None):
+        return False
+    large = call.with_values(call.data_positions, partial(_near, 255))
+    moved = large.with_values(call.data_positions, lambda values: values - 256 * (_near(4, values) - 2))
+    one, other = (_integer_outputs(each, evaluate) for each in (large, moved))
+    if not one or not other or not _have_one_shape([one, other]) or not (np.abs(one[0]) > 255).any():
+        return False
+    return all(((first - second) % 256 == 0).all() for first, second in zip(one, other))
+
+
+def wrapping(call: Call, numbers: NumberRange) -> Call:
+    return replace(call.with_values(call.data_positions, partial(_near, int(numbers.highest))), wraps=True)

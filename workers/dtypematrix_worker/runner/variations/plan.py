@@ -10,7 +10,7 @@ from typing import Callable
 
 from ..judge.calls import Call, Evaluate, Form, Layout
 from ..judge.ranges import NumberRange
-from . import edges, forms, integers, magnitudes, sizes
+from . import edges, forms, integers, magnitudes, scalars, sizes
 
 _MAGNITUDES = {
     "large values": magnitudes.large_values,
@@ -22,8 +22,16 @@ _MAGNITUDES = {
 MAGNITUDE_KINDS = tuple(_MAGNITUDES)
 # Their calls are large enough to be split between threads.
 LONG_KINDS = ("real sizes", "real sizes, channels last", "terms that cancel")
+OTHER_THREADS = "other threads"
+SCALARS_THAT_ROUND = "scalars that round"
 # A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
-KINDS_THAT_SHOULD_RUN = ("real sizes", "real sizes, channels last", "other layouts", "other ranks")
+KINDS_THAT_SHOULD_RUN = (
+    "real sizes",
+    "real sizes, channels last",
+    "other layouts",
+    "other ranks",
+    "optional arguments",
+)
 # The names of the edge cases. History compares cases by name, so these stay as they are.
 KINDS = (
     *edges.SPECIAL_KINDS,
@@ -38,6 +46,11 @@ KINDS = (
     "float32 operands",
     "large integers",
     "scalars out of range",
+    "integers that wrap",
+    "optional arguments",
+    "boundary scalars",
+    SCALARS_THAT_ROUND,
+    OTHER_THREADS,
 )
 
 # How many of an op's ordinary calls are varied, and how many grown calls it gets.
@@ -49,6 +62,10 @@ _MOST_LONG_CALLS = 5
 _MOST_LONG_CALLS_IF_WIDE = 1
 _MOST_SHORTER_CALLS = 2
 _MOST_SCALARS = 2
+# An odd number leaves uneven parts.
+_THREADS = 3
+# torch gives a thread 32,768 elements at least.
+_SPLIT_IN_THREE = 70_001
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,8 @@ class Plan:
     may_change_values: bool = True
     # Less for an op that takes far longer than the sizes of its tensors suggest, and 0 if no axis may grow.
     longest_axis: int = sizes.LONG
+    # Gives ordinary calls that each set one optional argument.
+    with_options: Callable[[], Sequence[Call]] = list
 
     @cached_property
     def _elementwise(self) -> list[Call]:
@@ -124,6 +143,10 @@ class Plan:
         return [each for each in self._growths if sizes.combines(each.call, each.direction, self.evaluate)]
 
     @cached_property
+    def _batches(self) -> list[_Growth]:
+        return [each for each in self._growths if all(each is not other for other in self._combining)]
+
+    @cached_property
     def _shorter_sums(self) -> dict[int, list[Call]]:
         """By length. In a short format the longest sums overflow, which hides most of what they lose."""
         growths = self._combining[:_MOST_SHORTER_CALLS]
@@ -134,10 +157,8 @@ class Plan:
 
     @cached_property
     def _real_sizes(self) -> list[Call]:
-        combining = self._combining
-        batches = [each for each in self._growths if all(each is not other for other in combining)]
-        long = [*_of_each_rank_first(combining)[:_MOST_LONG_CALLS], *islice(self._windows(batches), 1)]
-        medium = [*batches[:1], *islice(self._larger_outputs(), 1)]
+        long = [*_of_each_rank_first(self._combining)[:_MOST_LONG_CALLS], *islice(self._windows(self._batches), 1)]
+        medium = [*self._batches[:1], *islice(self._larger_outputs(), 1)]
         long_calls = [made for each in long for made in self._grown(each, self.longest_axis)]
         return long_calls + [made for each in medium for made in self._grown(each, sizes.MEDIUM)]
 
@@ -164,6 +185,35 @@ class Plan:
         offsets = [each for seed in seeds for each in integers.offsets(seed, self.evaluate)]
         calls = [*self._scalars, *offsets]
         return [made for each in calls for made in integers.beyond_float64(each, self.evaluate)]
+
+    @cached_property
+    def _wrapping(self) -> list[Call]:
+        seeds = [*self.seeds[:2], *self.modest_calls[:2]] if self.may_change_values else []
+        return [each for each in seeds if integers.wraps_one_way(each, self.evaluate)]
+
+    @cached_property
+    def calls_with_options(self) -> Sequence[Call]:
+        return self.with_options() if self.seeds else []
+
+    @cached_property
+    def _floats(self) -> list[scalars.Scalar]:
+        calls = [*self.seeds, *self.calls_with_options] if self.may_change_values else []
+        return scalars.scalars_of(calls, self.evaluate)
+
+    @cached_property
+    def longest_sums(self) -> list[Call]:
+        return [each for each in self._real_sizes if each.terms > sizes.MEDIUM][:1]
+
+    @cached_property
+    def _split(self) -> list[Call]:
+        """Calls that threads share: a long sum, and a large batch."""
+        batches = []
+        for growth in self._batches[:1] if self.longest_axis == sizes.LONG else []:
+            call = sizes.trimmed(growth.call, growth.others, self.evaluate)
+            at_most = sizes.longest(call, growth.direction, self.evaluate) or 0
+            length = min(_SPLIT_IN_THREE * growth.direction.length // max(call.operands[0].size, 1) + 1, at_most)
+            batches += [replace(growth.direction.grown(call, length), terms=length)] if length else []
+        return [replace(each, threads=_THREADS) for each in (*self.longest_sums, *batches)]
 
     @cached_property
     def _everyday(self) -> list[Call]:
@@ -196,6 +246,11 @@ class Plan:
             "float32 operands": self._with_float32,
             "large integers": self._with_large_integers,
             "scalars out of range": self._with_scalars_out_of_range,
+            "integers that wrap": self._with_integers_that_wrap,
+            "optional arguments": lambda _: self.calls_with_options,
+            "boundary scalars": partial(self._with_scalars, scalars.at_boundaries),
+            SCALARS_THAT_ROUND: partial(self._with_scalars, scalars.rounding_to_an_element),
+            OTHER_THREADS: lambda _: self._split,
         }
         return list(makers[kind](numbers))
 
@@ -238,6 +293,8 @@ class Plan:
             most = None if call is self._everyday[-1] else 1
             for layout in (Layout.TRANSPOSED, Layout.CHANNELS_LAST, Layout.EVERY_OTHER):
                 yield from islice(forms.laid_out(call, layout), most)
+        for call in self._everyday[-1:]:
+            yield from islice(forms.laid_out(call, Layout.UNALIGNED), 1)
 
     def _in_other_ranks(self, numbers: NumberRange) -> Iterator[Call]:
         yield from self.calls_of_other_ranks
@@ -277,6 +334,15 @@ class Plan:
         if numbers.kind == "int" and numbers.bits <= 16:
             for call_with in self._scalars:
                 yield from integers.out_of_range(call_with, numbers)
+
+    def _with_integers_that_wrap(self, numbers: NumberRange) -> list[Call]:
+        has_a_wider_dtype = numbers.kind == "int" and 8 <= numbers.bits <= 32
+        return [integers.wrapping(each, numbers) for each in self._wrapping] if has_a_wider_dtype else []
+
+    def _with_scalars(
+        self, vary: Callable[[scalars.Scalar, NumberRange], Iterable[Call]], numbers: NumberRange
+    ) -> list[Call]:
+        return [call for each in self._floats for call in vary(each, numbers)] if numbers.kind == "float" else []
 
 
 def _rank(call: Call) -> int:
