@@ -79,7 +79,9 @@ SMALL_FAULTS = [Fault("float32", 1.001, 0), Fault("float16", 1.05, 0), Fault("bf
 
 
 def _ordinary_findings(catalogue: Catalogue, name: str, fault: Fault) -> list[Finding]:
-    listed = catalogue.handle(EntryJob("replies", name, fault.dtype, fault.in_gradients, False), lambda stage: None)
+    listed = catalogue.handle(
+        EntryJob("replies", name, fault.dtype, "backward" if fault.in_gradients else "forward"), lambda stage: None
+    )
     assert isinstance(listed, CaseList)
     pairs = zip(listed.cases, listed.replies, strict=True)
     return [reply.finding for (_, is_edge), reply in pairs if isinstance(reply, Judged) and not is_edge]

@@ -37,7 +37,7 @@ def wrong_cases(catalogue, monkeypatch):
         faulty.op = op
         with monkeypatch.context() as patch:
             patch.setitem(catalogue.entries, name, faulty)
-            job = EntryJob("replies", name, dtype, backward, False, of_variations=of_variations)
+            job = EntryJob("replies", name, dtype, "backward" if backward else "forward", of_variations=of_variations)
             listed = catalogue.handle(job, lambda stage: None)
         pairs = zip(listed.cases, listed.replies, strict=True)
         return {
@@ -165,11 +165,11 @@ def test_an_integer_that_went_through_float64_is_found(wrong_cases, name):
 
 def test_the_scripts_of_right_cases_pass(catalogue):
     cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
-    jobs = [EntryJob("script", "atan2", "bfloat16", False, False, case) for case in cases]
-    jobs += [EntryJob("script", "atan2", "float32", True, False, case) for case in ("kinks", "in place")]
-    jobs += [EntryJob("script", "flip", "complex64", False, False, "other layouts")]
-    jobs += [EntryJob("script", "t", "float8_e4m3fn", False, False, "real sizes")]
-    jobs += [EntryJob("script", "uniform", "float16", False, False, "distribution")]
+    jobs = [EntryJob("script", "atan2", "bfloat16", "forward", case) for case in cases]
+    jobs += [EntryJob("script", "atan2", "float32", "backward", case) for case in ("kinks", "in place")]
+    jobs += [EntryJob("script", "flip", "complex64", "forward", "other layouts")]
+    jobs += [EntryJob("script", "t", "float8_e4m3fn", "forward", "real sizes")]
+    jobs += [EntryJob("script", "uniform", "float16", "forward", "distribution")]
     replies = [catalogue.handle(replace(job, pick=Pick(), wants_checks=True), lambda stage: None) for job in jobs]
     assert all({"value", "distribution"} & {check.kind for check in each.checks} for each in replies)
     calls = [ScriptedCall(each.lines, True, each.checks) for each in replies]

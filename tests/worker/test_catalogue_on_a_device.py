@@ -48,7 +48,7 @@ def ask(catalogue, monkeypatch):
 
 
 def replies(ask, name, dtype, kernel):
-    return ask(EntryJob("replies", name, dtype, False, False), kernel).replies
+    return ask(EntryJob("replies", name, dtype, "forward"), kernel).replies
 
 
 def wrong(found):
@@ -91,7 +91,7 @@ def test_a_half_fft_that_needs_powers_of_two_gets_them(ask):
             raise RuntimeError("cuFFT only supports dimensions whose sizes are powers of two")
         return op(x.float(), n, dim, norm)
 
-    listed = ask(EntryJob("replies", "fft.fft", "float16", False, False), like_cufft)
+    listed = ask(EntryJob("replies", "fft.fft", "float16", "forward"), like_cufft)
     ordinary = [reply for (_, is_edge), reply in zip(listed.cases, listed.replies, strict=True) if not is_edge]
     assert {isinstance(each, Judged) for each in ordinary} == {True, False}
 
@@ -115,8 +115,8 @@ def test_half_precision_is_a_control_for_a_kernel_that_has_no_other(ask):
             raise RuntimeError("FlashAttention only support fp16 and bf16 data type")
         return op(x, *args, **kwargs)
 
-    (plainest, _), *_ = ask(EntryJob("names", "sin", "float32", False, False), like_flash_attention).cases
-    assert ask(EntryJob("control", "sin", "float32", False, False, plainest), like_flash_attention) == Ran(None)
+    (plainest, _), *_ = ask(EntryJob("names", "sin", "float32", "forward"), like_flash_attention).cases
+    assert ask(EntryJob("control", "sin", "float32", "forward", plainest), like_flash_attention) == Ran(None)
 
 
 def test_a_view_of_a_dtype_without_a_copy_kernel_is_fetched_as_bytes(monkeypatch):

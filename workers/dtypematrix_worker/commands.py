@@ -27,7 +27,7 @@ ProbeFiles = Annotated[
 SuiteName = Annotated[Suite, typer.Option(case_sensitive=False, help="full adds hundreds of ops.")]
 Ops = Annotated[list[str] | None, typer.Option(help="Only this op. Repeatable.")]
 Dtypes = Annotated[list[str] | None, typer.Option(help="Only this dtype. Repeatable.")]
-Modes = Annotated[list[str] | None, typer.Option(help="forward (default), backward or compile. Repeatable.")]
+Modes = Annotated[list[str] | None, typer.Option(help="forward (default), backward, autocast or compile. Repeatable.")]
 Timeout = Annotated[
     float | None,
     typer.Option(min=0.01, max=86400, help="Seconds until a case counts as hung. Default: 30, or 300 to compile."),
@@ -87,7 +87,7 @@ def repro(
     dtype: str,
     case: Annotated[str | None, typer.Option(help="The case's name. Leave it out to list them.")] = None,
     framework: Framework = None,
-    mode: Annotated[str, typer.Option(help="forward, backward or compile.")] = "forward",
+    mode: Annotated[str, typer.Option(help="forward, backward, autocast or compile.")] = "forward",
     python: Python = None,
     device: DeviceName = "auto",
     imports: Imports = None,

@@ -21,6 +21,7 @@ class ModeRecord:
 _RECORDS = [
     ModeRecord("forward", nicknames="fwd eager", phrase="{op}"),
     ModeRecord("backward", nicknames="bwd grad", phrase="the gradient of {op}"),
+    ModeRecord("autocast", nicknames="amp torch.autocast", phrase="{op} under autocast"),
     ModeRecord("compile", nicknames="compiled jit torch.compile", phrase="compiled {op}"),
 ]
 MODES = {record.name: record for record in _RECORDS}

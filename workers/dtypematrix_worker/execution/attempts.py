@@ -8,7 +8,7 @@ from dtypematrix_worker.results import dry_runs
 from dtypematrix_worker.results.replies import Assess, is_the_hosts_doing, read
 from dtypematrix_worker.results.retries import Decision, Sign, decide, needs_a_second_try
 from dtypematrix_worker.runner.judge.findings import Finding
-from dtypematrix_worker.runner.protocol import Hung, Lost, Ran, Reply, RunnerJob
+from dtypematrix_worker.runner.protocol import Hung, Lost, Ran, Replies, Reply, RunCase, RunnerJob, RunTogether
 
 # A hang costs the whole time limit, and a lost runner that cannot be forked costs seconds. After this many such crashes
 # more would only hold up the run.
@@ -52,11 +52,20 @@ class CaseTrier:
     def findings(self, attempts: Sequence[Attempt], in_hand: Sequence[Reply] = ()) -> list[Finding]:
         """One for each of a cell's cases. `in_hand` holds the replies of any that have been run already."""
         self._refusals.clear()
+        in_hand = in_hand or self._compiled_together([each.job for each in attempts])
         findings = [self._settled(each, reply) for each, reply in zip(attempts, in_hand, strict=False)]
         rest = attempts[len(findings) :]
         excuses = [self.excuse(each) for each in rest]
         tried = iter(self._tried([each for each, excuse in zip(rest, excuses, strict=True) if excuse is None]))
         return findings + [excuse or next(tried) for excuse in excuses]
+
+    def _compiled_together(self, jobs: Sequence[RunnerJob]) -> Sequence[Reply]:
+        """A second try is always alone, so what is reported does not hang on the other cases."""
+        cases = [each for each in jobs if isinstance(each, RunCase) and each.to_compile]
+        if len(cases) < max(len(jobs), 2) or len({each.settings for each in cases}) > 1 or self.is_wary:
+            return ()
+        reply = self.once(RunTogether(cases))
+        return reply.replies if isinstance(reply, Replies) else ()
 
     def _tried(self, attempts: Sequence[Attempt]) -> list[Finding]:
         findings: list[Finding] = []

@@ -11,7 +11,8 @@ from dtypematrix_worker.records.op import Tensor
 from dtypematrix_worker.records.trial import Trial
 from dtypematrix_worker.runner import scripts
 from dtypematrix_worker.runner.frameworks import ADAPTERS
-from dtypematrix_worker.runner.protocol import RunCase
+from dtypematrix_worker.runner.graphs import FunctionWriter, source_of
+from dtypematrix_worker.runner.protocol import RunCase, ToCompile
 
 
 def literal(value: Any, framework: str) -> str:
@@ -32,9 +33,22 @@ def preparation(trial: Trial) -> str:
     return "\n".join([*lines, trial.case.prepare]).strip()
 
 
+def _to_compile(trial: Trial) -> ToCompile | None:
+    if not MODE_RULES[trial.mode].compiles:
+        return None
+    call = trial.planned or trial.call
+    numbers = (trial.format.numbers, trial.result_format.numbers)
+    writer = FunctionWriter(ADAPTERS[trial.framework], call, [*trial.case.tensors], call.fraction_names, *numbers)
+    return writer.written(trial.expression)
+
+
 def call(trial: Trial) -> str:
-    names = trial.differentiated if trial.checks_gradients else trial.case.tensors
-    return ADAPTERS[trial.framework].mode_sources[trial.mode].format(call=trial.expression, names=", ".join(names))
+    adapter = ADAPTERS[trial.framework]
+    if written := _to_compile(trial):
+        return source_of(written, adapter.compile_source)
+    names = ", ".join(trial.differentiated if trial.checks_gradients else trial.case.tensors)
+    dtype = literal(trial.format, trial.framework)
+    return adapter.mode_sources[trial.mode].format(call=trial.expression, names=names, dtype=dtype)
 
 
 def job(trial: Trial) -> RunCase:
@@ -43,7 +57,7 @@ def job(trial: Trial) -> RunCase:
         tensors={name: each.wire for name, each in trial.case.tensors.items()},
         prepare=preparation(trial),
         call=call(trial),
-        compiles=MODE_RULES[trial.mode].compiles,
+        to_compile=_to_compile(trial),
         traits=trial.case.traits.get(trial.framework, ""),
         settings=settings(trial),
     )

@@ -1,4 +1,4 @@
-"""How each mode is probed. A framework has a mode if its adapter has source for it."""
+"""How each mode is probed."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,10 @@ class ModeRules:
     checks_gradients: bool = False
     # Whether the call goes through the framework's compiler.
     compiles: bool = False
+    # Whether the cell's dtype is autocast's, and operands arrive in float32 too.
+    autocasts: bool = False
+    # The only dtypes that it has cells in. Empty if it has all.
+    dtypes: tuple[str, ...] = ()
     # Whether the ops of torch's catalogue can be probed in it.
     in_full_suite: bool = True
     # After so long without a reply, a case counts as hung.
@@ -20,6 +24,7 @@ class ModeRules:
 MODE_RULES: dict[Mode, ModeRules] = {
     "forward": ModeRules(),
     "backward": ModeRules(checks_gradients=True),
+    "autocast": ModeRules(autocasts=True, dtypes=("float16", "bfloat16")),
     "compile": ModeRules(compiles=True, in_full_suite=False, case_seconds=300),
 }
 

@@ -211,4 +211,7 @@ class Op:
         """Whether it can be probed in this framework and mode."""
         if MODE_RULES[mode].checks_gradients and self.gradient is None:
             return False
-        return framework in self.calls and mode in self.modes and mode in ADAPTERS[framework].mode_sources
+        if framework not in self.calls or mode not in self.modes:
+            return False
+        adapter = ADAPTERS[framework]
+        return bool(adapter.compile_source) if MODE_RULES[mode].compiles else mode in adapter.mode_sources

@@ -70,6 +70,20 @@ class OutputTensor(Message):
     data: bytes
 
 
+@dataclass(frozen=True)
+class ToCompile(Message):
+    """A call as the source of a function, which can be compiled alone or into one graph with others."""
+
+    # It defines `function`.
+    definition: str
+    # The function is called with each of these lists in turn, and the last gives `result`.
+    arguments: tuple[str, ...]
+    # A statement that undoes what the function did to that result besides the call.
+    afterwards: str = ""
+    # It is a variation, which means nothing unless it runs uncompiled.
+    must_run_eagerly: bool = False
+
+
 # Between the supervisor and the host process
 
 
@@ -201,12 +215,24 @@ class RunCase(RunnerJob):
     tensors: dict[str, InputTensor]
     prepare: str
     call: str
-    # Whether the call goes through the framework's compiler.
-    compiles: bool
+    # If the call goes through the framework's compiler, its parts.
+    to_compile: ToCompile | None = None
     # An expression that gives the traits of a call that ran.
     traits: str = ""
     # Statements that come before all else, and set what the case's dtypes need.
     settings: str = ""
+
+
+@dataclass(frozen=True)
+class RunTogether(RunnerJob):
+    """Cases that are compiled as one graph, which takes little longer than one of them. Answered by `Replies`."""
+
+    cases: list[RunCase]
+
+
+@dataclass(frozen=True)
+class Replies(Reply):
+    replies: list[Reply]
 
 
 @dataclass(frozen=True)
@@ -331,8 +357,7 @@ class EntryJob(CatalogueJob):
     want: EntryWant
     entry: str
     dtype: str
-    backward: bool
-    compiles: bool
+    mode: str
     # Without a case, the job is about the cell's samples, or else about its variations.
     case: str | None = None
     of_variations: bool = False

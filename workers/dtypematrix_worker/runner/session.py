@@ -17,6 +17,7 @@ import numpy as np
 
 from .channel import Channel
 from .frameworks.adapter import Adapter, fell_back, in_full
+from .graphs import GraphPart, run_compiled
 from .loaded_backends import backend_named
 from .protocol import (
     Accelerators,
@@ -31,9 +32,11 @@ from .protocol import (
     Outputs,
     Raised,
     ReplayCall,
+    Replies,
     Reply,
     RunCase,
     RunnerJob,
+    RunTogether,
     Stage,
 )
 
@@ -81,6 +84,8 @@ class Session:
     def _do(self, job: RunnerJob, enter: EnterStage) -> Reply:
         if isinstance(job, RunCase):
             return self._run_case(job, enter)
+        if isinstance(job, RunTogether):
+            return self._run_together(job)
         if isinstance(job, CatalogueJob):
             from .opinfo.service import catalogue_on  # These two import torch, which a runner may lack.
 
@@ -137,27 +142,52 @@ class Session:
                 return dict(eval(job.traits, namespace))
         return {}
 
+    def _with_inputs(self, job: RunCase) -> dict[str, Any]:
+        adapter = self._adapter
+        namespace = self._namespace_after(job.setup)
+        exec(_compiled(job.settings), namespace)
+        namespace.update({name: adapter.to_device(in_full(wire)) for name, wire in job.tensors.items()})
+        exec(_compiled(job.prepare), namespace)
+        if job.prepare or adapter.backend.torch_defers_calls:
+            adapter.finish(namespace)
+        return namespace
+
+    def _outputs(self, job: RunCase, namespace: dict[str, Any], fallback: str | None) -> Outputs:
+        result = namespace["result"]
+        outputs = list(result) if isinstance(result, (tuple, list)) else [result]
+        if any(self._adapter.is_elsewhere(output) for output in outputs):
+            fallback = "the result is not on the device"
+        return Outputs(fallback, [*map(self._adapter.to_wire, outputs)], self._traits(job, namespace))
+
     def _run_case(self, job: RunCase, enter: EnterStage) -> Reply:
         adapter = self._adapter
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            namespace = self._namespace_after(job.setup)
-            exec(_compiled(job.settings), namespace)
-            namespace.update({name: adapter.to_device(in_full(wire)) for name, wire in job.tensors.items()})
-            exec(_compiled(job.prepare), namespace)
-            if job.prepare or adapter.backend.torch_defers_calls:
-                adapter.finish(namespace)
+            namespace = self._with_inputs(job)
+            if job.to_compile:
+                adapter.forget_compiled()
             caught.clear()
 
             enter("call")
-            call = partial(adapter.execute, _compiled(job.call), namespace, job.compiles)
+            call = partial(adapter.execute, _compiled(job.call), namespace)
             if adapter.is_a_dry_run:
                 return replace(adapter.dry_call(call), traits=self._traits(job, namespace))
             fallback = call() or fell_back(caught)
-            result = namespace["result"]
-            outputs = list(result) if isinstance(result, (tuple, list)) else [result]
 
             enter("read")
-            if any(adapter.is_elsewhere(output) for output in outputs):
-                fallback = "the result is not on the device"
-            return Outputs(fallback, [adapter.to_wire(output) for output in outputs], self._traits(job, namespace))
+            return self._outputs(job, namespace, fallback)
+
+    def _run_together(self, job: RunTogether) -> Replies:
+        """It has no replies if they could not be told apart, and each case then gets a job of its own."""
+        parts = [GraphPart(each.to_compile, partial(self._with_inputs, each)) for each in job.cases if each.to_compile]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            found = run_compiled(self._adapter, parts)
+            if fell_back(caught) or self._adapter.counted_fallback():
+                return Replies([])
+            return Replies(
+                [
+                    Raised.of(each, "call") if isinstance(each, Exception) else self._outputs(case, each, None)
+                    for case, each in zip(job.cases, found)
+                ]
+            )

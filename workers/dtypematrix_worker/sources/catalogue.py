@@ -36,7 +36,7 @@ from dtypematrix_worker.runner.scripts import ScriptedCall
 from dtypematrix_worker.runner.variations.plan import KINDS
 
 # Raise it when a change to choosing samples or to checking them could alter verdicts.
-REVISION = "opinfo.5"
+REVISION = "opinfo.6"
 _NO_SAY = Finding("unknown", "none of its calls could be judged", dropped=True)
 
 
@@ -82,9 +82,8 @@ class EntrySource:
     _is_cautious: bool = False
 
     def _job(self, want: EntryWant, case: str | None = None, **rest: Any) -> EntryJob:
-        rules = MODE_RULES[self.cell.mode]
         case = case and case.removeprefix(self.prefix)
-        about = (self.entry.name, self.cell.dtype, rules.checks_gradients, rules.compiles)
+        about = (self.entry.name, self.cell.dtype, self.cell.mode)
         return EntryJob(want, *about, case, is_cautious=self._is_cautious, **rest)
 
     def _named(self, listed: CaseList) -> dict[str, bool]:
@@ -111,6 +110,8 @@ class EntrySource:
     def outcomes(self, others_were_refused: bool) -> list[Outcome]:
         if others_were_refused:
             return []
+        if self.prefix and MODE_RULES[self.cell.mode].compiles:
+            return self._of_variations()  # The record's calls have been compiled alone already.
         samples = self._tried(of_variations=False)
         if not isinstance(samples, CaseList):
             self._is_cautious = True
@@ -123,9 +124,12 @@ class EntrySource:
             return [] if self.prefix else [Outcome("samples", Finding("unknown", reason, dropped=True))]
         outcomes = self._outcomes(samples)
         if any(each.finding.status == "supported" and (self.prefix or not each.edge) for each in outcomes):
-            variations = self._tried(of_variations=True)
-            outcomes += self._outcomes(variations) if isinstance(variations, CaseList) else []
+            outcomes += self._of_variations()
         return outcomes
+
+    def _of_variations(self) -> list[Outcome]:
+        variations = self._tried(of_variations=True)
+        return self._outcomes(variations) if isinstance(variations, CaseList) else []
 
     @cached_property
     def _cases(self) -> dict[str, bool]:

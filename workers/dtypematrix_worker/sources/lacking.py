@@ -36,7 +36,7 @@ class Lack:
 
 
 def _error_of(trier: CaseTrier, source: str) -> Raised | None:
-    reply = trier.once(RunCase(setup="", tensors={}, prepare="", call=f"{source}\nresult = []", compiles=False))
+    reply = trier.once(RunCase(setup="", tensors={}, prepare="", call=f"{source}\nresult = []"))
     return reply if isinstance(reply, Raised) else None
 
 

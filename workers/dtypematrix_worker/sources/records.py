@@ -12,6 +12,7 @@ from dtypematrix.reports.statuses import WORKING
 from dtypematrix_worker.execution import case_source
 from dtypematrix_worker.execution.attempts import TOO_SLOW, CaseTrier
 from dtypematrix_worker.records import describing
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.records.trial import Trial
 from dtypematrix_worker.references.of_records import expected_of
@@ -28,7 +29,7 @@ from dtypematrix_worker.sources.variations import varied_trials
 from dtypematrix_worker.sources.wide_samples import with_a_wide_sample
 
 # Raise it when a change to inputs, tolerances, judging or the adapters could alter the verdicts of any op.
-METHOD_REVISION = 4
+METHOD_REVISION = 5
 
 
 def revision_of(op: Op) -> str:
@@ -57,6 +58,8 @@ class RecordSource:
     trier: CaseTrier | None
     # Tells its ordinary cases from those of an entry.
     prefix: str = ""
+    # False where an entry varies the op's own calls, and doing so twice would take long.
+    is_varied: bool = True
 
     @cached_property
     def _trials(self) -> list[Trial]:
@@ -99,20 +102,20 @@ class RecordSource:
             return [self._outcome(each, lack) for each in self._trials[:1] if (lack := self._lack(each))]
         if others_were_refused and findings_for(trier, trials[:1])[0].status in ("unsupported", "unknown"):
             return []
-        first = [each for each in trials if not _is_of_a_shared_kind(each)]
+        # One more graph would take longer than these cases do.
+        compiles = MODE_RULES[self.cell.mode].compiles
+        first = [each for each in trials if compiles or not _is_of_a_shared_kind(each)]
         findings = dict(zip(first, findings_for(trier, first), strict=True))
         ordinary = {trial: finding for trial, finding in findings.items() if not trial.case.edge}
         # The shared kinds are many, and are about values. They would only repeat a refusal.
         if not trier.runner.host.dry_run and any(each.status != "unsupported" for each in ordinary.values()):
-            rest = [each for each in trials if _is_of_a_shared_kind(each)]
+            rest = [each for each in trials if each not in findings]
             findings.update(zip(rest, findings_for(trier, rest), strict=True))
         findings = {trial: with_a_wide_sample(trier, trial, finding) for trial, finding in findings.items()}
         outcomes = [self._outcome(trial, findings[trial]) for trial in trials if trial in findings]
         # Variations would only repeat a fault that has already decided the status.
         is_decided = any(each.is_a_fault and not each.negligible for each in ordinary.values())
-        # Such a gradient takes finite differences of each element, for minutes, and the entry varies its own calls.
-        is_too_slow = bool(self.prefix) and trials[0].checks_gradients and self.op.accuracy == "stepwise"
-        if not is_decided and not is_too_slow:
+        if self.is_varied and not is_decided:
             working = [trial for trial, finding in ordinary.items() if finding.status in WORKING]
             outcomes += self._variations(trier, trials, working)
         return outcomes

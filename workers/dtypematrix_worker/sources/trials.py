@@ -12,6 +12,8 @@ from dtypematrix.names.modes import Mode
 from dtypematrix_worker.execution import case_source
 from dtypematrix_worker.execution.attempts import Attempt, CaseTrier
 from dtypematrix_worker.records import describing
+from dtypematrix_worker.records.autocast_cases import under_autocast
+from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Op
 from dtypematrix_worker.records.shared_shapes import in_shared_shapes
@@ -21,11 +23,13 @@ from dtypematrix_worker.results.error_messages import tidy
 from dtypematrix_worker.results.replies import Assess
 from dtypematrix_worker.results.verdict import FLUSHED, KEPT
 from dtypematrix_worker.runner.frameworks import ADAPTERS
+from dtypematrix_worker.runner.judge.calls import Context
 from dtypematrix_worker.runner.judge.expected import Expected, Output
 from dtypematrix_worker.runner.judge.findings import Finding
 from dtypematrix_worker.runner.judge.judging import is_right, judge
 from dtypematrix_worker.runner.judge.ranges import NumberRange
 from dtypematrix_worker.runner.protocol import Lost, Outputs, OutputTensor, Ran, RunnerJob
+from dtypematrix_worker.runner.variations import autocast, contexts
 
 # A large variation takes milliseconds, unless its kernel is quadratic. Then it is not worth the whole wait.
 _SHARE_OF_THE_TIME_LIMIT = 1 / 3
@@ -35,6 +39,8 @@ def planned_trials(op: Op, dtype: str, framework: str, mode: Mode) -> list[Trial
     fmt = FORMATS[dtype]
     try:
         cases = [case for case in op.cases(fmt) if mode in case.modes and framework in (case.calls or op.calls)]
+        if MODE_RULES[mode].autocasts:
+            cases = [*under_autocast(cases, fmt)]
         if ADAPTERS[framework].compiles_each_shape:
             cases = in_shared_shapes(cases)
         trials = [Trial(op, case, fmt, framework, mode) for case in cases]
@@ -66,8 +72,28 @@ def _overflow_trait(expected: Expected, output: Output) -> dict[str, str]:
     return {"overflow": " or ".join(kinds)} if kinds else {}
 
 
+def _as_in_the_plain_call(trial: Trial, outputs: list[Output]) -> tuple[list[Output], dict[str, str]]:
+    """A result that its setting may leave wider, in the plain call's dtype. And the traits that this shows."""
+    is_wider = len(outputs) == 1 and outputs[0].numbers.name not in trial.result_dtypes
+    if MODE_RULES[trial.mode].autocasts:
+        all_in_float32 = trial.format.name not in trial.case.dtypes
+        traits = {autocast.RESULT_TRAIT: outputs[0].numbers.name} if outputs and all_in_float32 else {}
+        may_be_wider = is_wider and outputs[0].numbers.name == "float32" and not trial.result_format.is_integral
+        return [outputs[0].narrowed_to(trial.result_format.numbers)] if may_be_wider else outputs, traits
+    if is_wider and trial.call.context is Context.CAST_AFTER:
+        narrowed = outputs[0].narrowed_to(trial.result_format.numbers)
+        was_rounded = np.array_equal(narrowed.values, outputs[0].values, equal_nan=True)
+        return [narrowed], {} if was_rounded else contexts.UNROUNDED
+    return outputs, {}
+
+
 def judged(trial: Trial, tensors: Sequence[OutputTensor]) -> Finding:
-    outputs = [*map(decoded, tensors)]
+    outputs, traits = _as_in_the_plain_call(trial, [*map(decoded, tensors)])
+    finding = _finding_for(trial, outputs)
+    return replace(finding, traits=traits | finding.traits) if traits else finding
+
+
+def _finding_for(trial: Trial, outputs: list[Output]) -> Finding:
     formats = formats_of(trial, outputs)
     if trial.values and is_right(trial.call, outputs, of_records.with_the_cases_rules(trial, trial.values, formats)):
         return Finding("supported", reference=of_records.NUMPY)
@@ -123,9 +149,10 @@ def _assessor(trial: Trial) -> Assess:
 def _controls(trial: Trial, dtypes: Collection[str]) -> Iterator[RunnerJob]:
     itself = (trial.op, trial.format.name, trial.case.name)
     op = trial.op.controlled_by or trial.op
+    mode = "forward" if MODE_RULES[trial.mode].autocasts else trial.mode
     for dtype in filter(dtypes.__contains__, op.controls):
         with suppress(BadInput):
-            for each in planned_trials(op, dtype, trial.framework, trial.mode):
+            for each in planned_trials(op, dtype, trial.framework, mode):
                 if each.case.name in (trial.case.control, trial.case.name) and (op, dtype, each.case.name) != itself:
                     yield case_source.job(each)
 

@@ -17,13 +17,21 @@ from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
 from dtypematrix_worker.records.trial import Trial
 from dtypematrix_worker.references.of_records import values_alone, with_upstream_gradient
+from dtypematrix_worker.runner import graphs
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.runner.judge.calls import Call, Form, Layout
 from dtypematrix_worker.runner.judge.expected import Expected
 from dtypematrix_worker.runner.judge.extremes import can_check_overflow
 from dtypematrix_worker.runner.judge.ranges import Array
 from dtypematrix_worker.runner.variations import edges, sizes
-from dtypematrix_worker.runner.variations.plan import KINDS, LONG_KINDS, OTHER_THREADS, SCALARS_THAT_ROUND, Plan
+from dtypematrix_worker.runner.variations.plan import (
+    COMPILED_KINDS,
+    EAGER_KINDS,
+    LONG_KINDS,
+    OTHER_THREADS,
+    SCALARS_THAT_ROUND,
+    Plan,
+)
 
 # A family of dtypes shares the plan that is made from the cases in one of them, whose values the others can hold.
 _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "bool": "bool"}
@@ -176,6 +184,9 @@ class Variations:
         seed = self.seeds[call.seed]
         if not _has_layouts_of(call, seed) or not _has_form_of(call, seed):
             raise NotApplicable
+        result = seed.result_format.numbers if len(seed.result_dtypes) == 1 else None
+        if not graphs.suits(call.context, self.format.numbers, result):
+            raise NotApplicable
         # A formula is written for an `eps` or a `p` that makes sense, and for one reading of it.
         if call.readings or (kind == "boundary scalars" and (not call.is_elementwise or seed.checks_gradients)):
             raise NotApplicable
@@ -228,7 +239,8 @@ def _kinds(own: Sequence[Trial]) -> list[str]:
         left_out.update(edges.KINDS)
     if "real sizes" in own[0].op.without:
         left_out.update(LONG_KINDS)
-    return [kind for kind in KINDS if kind not in left_out]
+    kinds = COMPILED_KINDS if MODE_RULES[own[0].mode].compiles else EAGER_KINDS
+    return [kind for kind in kinds if kind not in left_out]
 
 
 def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, list[Trial]]:
@@ -237,8 +249,8 @@ def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, l
     if not seeds:
         return {}
     first = own[0]
-    # A compiler takes seconds for each variation, and what an op should do with packed pairs is not defined.
-    if MODE_RULES[first.mode].compiles or first.format.packed:
+    # Under autocast the kernels are those of `forward`, and what an op should do with packed pairs is not defined.
+    if MODE_RULES[first.mode].autocasts or first.format.packed:
         return {}
     try:
         family = _family(first.op, first.framework, first.mode, first.format.kind)

@@ -63,6 +63,9 @@ class Selection:
         """Whether the framework's catalogue must be loaded, for the suite or for an op that was asked for."""
         if not has_catalogue(framework):
             return False
+        # A compiled call gets its variations from its entry.
+        if any(MODE_RULES[mode].compiles for mode in self.modes):
+            return True
         return self.full or any(map(self.is_left_to_a_catalogue, chosen_ops(self, known_entries())))
 
     def is_left_to_a_catalogue(self, op: str) -> bool:
@@ -78,6 +81,9 @@ class Selection:
 
     def narrowed(self, op: str, dtype: str, mode: str, *, full: bool) -> "Selection":
         return replace(self, ops=[op], dtypes=[resolve_dtype(dtype)], modes=[resolve_mode(mode)], full=full)
+
+    def dtypes_in(self, mode: Mode) -> list[str]:
+        return [each for each in self.dtypes if each in (MODE_RULES[mode].dtypes or self.dtypes)]
 
     def is_in_shard(self, op: str) -> bool:
         number, count = self.shard
@@ -140,6 +146,9 @@ def select(
         custom=load_probes(probes),
         paths=[str(path.resolve().parent) for path in probes],
     )
+    if not any(map(selection.dtypes_in, selection.modes)):
+        mode = selection.modes[0]
+        raise BadInput(f"In {mode} mode the dtype is {' or '.join(MODE_RULES[mode].dtypes)}.")
     if not full:
         chosen_ops(selection, known_entries())
     return selection
@@ -162,7 +171,8 @@ def chosen_ops(selection: Selection, entries: Sequence[str]) -> list[str]:
 def preloaded_modules(selection: Selection, framework: str) -> list[str]:
     names = selection.records if selection.full else chosen_ops(selection, known_entries())
     slow = [name for name in names if name in SLOW_IMPORTS and selection.has_record(name, framework)]
-    return sorted({SLOW_IMPORTS[name] for name in slow})
+    compiles = any(MODE_RULES[mode].compiles for mode in selection.modes)
+    return sorted({*(SLOW_IMPORTS[name] for name in slow), *(ADAPTERS[framework].compiler_modules if compiles else ())})
 
 
 def revision_for(record: Op | None, framework: str) -> str:
@@ -179,13 +189,18 @@ def sources_of(
     record = record if record and record.has(framework, cell.mode) else None
     if entry is None or trier is None:
         return [RecordSource(record, cell, framework, trier)] if record else []
+    rules = MODE_RULES[cell.mode]
     if record and record.probes(framework):
         # Its status must not depend on whether the catalogue was loaded.
-        others = [catalogue.EntrySource(entry, cell, trier, "OpInfo: ")] if entry.has(cell.mode) else []
-        return [RecordSource(record, cell, framework, trier), *others]
+        others = [catalogue.EntrySource(entry, cell, trier, "OpInfo: ")]
+        leading = RecordSource(record, cell, framework, trier, is_varied=not rules.compiles)
+        return [leading, *others] if entry.has(cell.mode, is_asked_for=True) else [leading]
     own: list[Source] = [catalogue.EntrySource(entry, cell, trier)]
-    has_a_record = record is not None and not MODE_RULES[cell.mode].compiles
-    return [*own, RecordSource(record, cell, framework, trier, "against NumPy: ")] if record and has_a_record else own
+    if record is None or rules.compiles or rules.autocasts:
+        return own
+    # Such a gradient takes finite differences of each element, for minutes.
+    is_slow = rules.checks_gradients and record.accuracy == "stepwise"
+    return [*own, RecordSource(record, cell, framework, trier, "against NumPy: ", is_varied=not is_slow)]
 
 
 def _probe(record: Op | None, entry: catalogue.Entry | None, trier: CaseTrier, cell: Cell) -> Result:
@@ -195,7 +210,7 @@ def _probe(record: Op | None, entry: catalogue.Entry | None, trier: CaseTrier, c
 
 def _cells(selection: Selection, name: str, mode: Mode, framework: str) -> list[Cell]:
     revision = revision_for(selection.records.get(name), framework)
-    return [Cell(name, dtype, mode, revision) for dtype in selection.dtypes]
+    return [Cell(name, dtype, mode, revision) for dtype in selection.dtypes_in(mode)]
 
 
 def tasks_of(

@@ -58,8 +58,15 @@ class Adapter(ABC):
     preamble: ClassVar[str]
     # The preamble's name for the module that holds top-level functions, such as `exp`.
     functions: ClassVar[str]
-    # For each mode that it has, statements that set `result` from a {call} on the tensors called {names}, and `grad`.
+    # For each eager mode that it has, statements that set `result` from a {call} on the tensors called {names}. They
+    # may use `grad`, and the cell's {dtype}.
     mode_sources: ClassVar[dict[str, str]]
+    # If it has a compiler: a function compiled, a tensor cast to a dtype, and a tensor made of one value.
+    compile_source: ClassVar[str] = ""
+    cast_source: ClassVar[str]
+    full_source: ClassVar[str]
+    # These take seconds to import, and would be imported again whenever a runner is replaced.
+    compiler_modules: ClassVar[tuple[str, ...]] = ()
     dtype_source: ClassVar[str]
     # A statement that turns on or off ({}) the dtypes which it has only on request, and what they become when off.
     switch_source: ClassVar[str] = ""
@@ -151,7 +158,10 @@ class Adapter(ABC):
             return False
         return True
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
+    def forget_compiled(self) -> None:  # noqa: B027
+        """So that the next function is really compiled."""
+
+    def execute(self, code: CodeType, namespace: dict[str, Any]) -> str | None:
         """Run a call to its end. If it ran on the CPU instead, say why."""
         exec(code, namespace)
         self.finish(namespace)

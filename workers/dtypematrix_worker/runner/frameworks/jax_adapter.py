@@ -42,8 +42,10 @@ class JaxAdapter(Adapter):
         "if gradients[0].dtype == jax.dtypes.float0:\n"
         "    raise TypeError('JAX does not differentiate this dtype: its gradient is float0')\n"
         "result = [each.conj() for each in gradients]",
-        "compile": "result = jax.jit(lambda {names}: {call})({names})",
     }
+    compile_source = "jax.jit({})"
+    cast_source = "{}.astype({})"
+    full_source = "jnp.full({shape}, {value}, {dtype})"
     dtype_source = "jnp.{}"
     switch_source = "jax.config.update('jax_enable_x64', {})"
     narrowed_by_default: ClassVar[dict[str, str]] = {
@@ -117,7 +119,7 @@ class JaxAdapter(Adapter):
         if self._calls % _CALLS_BETWEEN_CLEARING == 0:
             self.jax.clear_caches()
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
+    def execute(self, code: CodeType, namespace: dict[str, Any]) -> str | None:
         self._count_a_call()
         exec(code, namespace)
         self.jax.block_until_ready(namespace["result"])

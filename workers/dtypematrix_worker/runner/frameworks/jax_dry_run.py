@@ -83,7 +83,7 @@ class JaxDryRun(JaxAdapter):
             self._compiled[text] = {library for mark, library in _LIBRARIES.items() if mark in program}
         self._reached |= {"XLA", *self._compiled[text]}
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
+    def execute(self, code: CodeType, namespace: dict[str, Any]) -> str | None:
         """Each step of the call is compiled by itself, as it is when JAX runs the call."""
 
         def call(tensors: dict[str, Any]) -> Any:

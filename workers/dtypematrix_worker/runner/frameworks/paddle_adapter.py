@@ -88,16 +88,16 @@ class PaddleAdapter(Adapter):
         if self.backend.is_accelerator:
             self.paddle.device.synchronize()
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
+    def execute(self, code: CodeType, namespace: dict[str, Any]) -> str | None:
         try:
-            return super().execute(code, namespace, compiles)
+            return super().execute(code, namespace)
         except Exception as error:
             if not self.backend.is_accelerator or _FALLBACK_FLAG not in str(error):
                 raise
         # Users have the flag on. For them this call works, on the CPU, and gives no sign of it.
         self.paddle.set_flags({_FALLBACK_FLAG: True})
         try:
-            super().execute(code, namespace, compiles)
+            super().execute(code, namespace)
         finally:
             self.paddle.set_flags({_FALLBACK_FLAG: False})
         return f"it has no GPU kernel, and runs only with {_FALLBACK_FLAG}"

@@ -55,8 +55,16 @@ class TorchAdapter(Adapter):
         "forward": "result = {call}",
         "backward": "inputs = [each.requires_grad_() for each in [{names}]]\n"
         "result = torch.autograd.grad({call}, inputs, grad)",
-        "compile": "result = torch.compile(lambda {names}: {call})({names})",
+        # Given a dtype that it does not take, autocast only warns and turns itself off.
+        "autocast": "autocast = torch.autocast(torch.device(device).type, {dtype})\n"
+        "assert autocast._enabled, 'autocast does not take this dtype on this device'\n"
+        "with autocast:\n"
+        "    result = {call}",
     }
+    compile_source = "torch.compile({})"
+    cast_source = "{}.to({})"
+    full_source = "torch.full({shape}, {value}, dtype={dtype}, device=device)"
+    compiler_modules = ("torch._dynamo", "torch._inductor.compile_fx")
     dtype_source = "torch.{}"
     in_place_source = "{first}.{function}_({others})"
     out_source = "torch.{function}({arguments}, out=out)"
@@ -167,12 +175,13 @@ class TorchAdapter(Adapter):
             for each in value:
                 self._fetch(each)
 
-    def execute(self, code: CodeType, namespace: dict[str, Any], compiles: bool) -> str | None:
-        if compiles:
-            # After a few recompilations of one function, dynamo would quietly run it eagerly.
-            importlib.import_module("torch._dynamo").reset()
+    def forget_compiled(self) -> None:
+        # After a few recompilations of one function, dynamo would quietly run it eagerly.
+        importlib.import_module("torch._dynamo").reset()
+
+    def execute(self, code: CodeType, namespace: dict[str, Any]) -> str | None:
         self.backend.torch_forget_fallbacks()
-        return super().execute(code, namespace, compiles) or self.counted_fallback()
+        return super().execute(code, namespace) or self.counted_fallback()
 
     def counted_fallback(self) -> str | None:
         ops = self.backend.torch_fallbacks()

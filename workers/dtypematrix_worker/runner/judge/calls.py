@@ -43,6 +43,20 @@ class Form(Enum):
     STRIDED_OUT = auto()
 
 
+class Context(Enum):
+    """What stands around a call in a compiled function. None of it changes the right result."""
+
+    ALONE = auto()
+    # Its data arrive in a wider dtype, and are cast.
+    CAST_BEFORE = auto()
+    # Its result is cast to a wider dtype.
+    CAST_AFTER = auto()
+    # Its data and its result are negated, both outside the function and inside it.
+    BETWEEN_OPS = auto()
+    # The function has been called before, with other values.
+    CALLED_AGAIN = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Operand:
     # Whoever makes the call rounds these to the dtype.
@@ -55,6 +69,8 @@ class Operand:
     in_float32: bool = False
     # It is the very tensor that is passed at this earlier position.
     same_as: int | None = None
+    # It has one value throughout, and a compiled function makes it for itself.
+    is_made_inside: bool = False
     # Its dtype, once the values have been rounded to one. The judge needs that.
     numbers: NumberRange | None = None
 
@@ -104,6 +120,7 @@ class Call:
     readings: tuple[tuple[float, ...], ...] = ()
     # How many threads it gets, if not the usual number.
     threads: int | None = None
+    context: Context = Context.ALONE
 
     @property
     def has_repeating_rows(self) -> bool:

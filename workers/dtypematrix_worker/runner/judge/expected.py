@@ -34,6 +34,10 @@ class Output:
     def shape(self) -> Shape:
         return self.values.shape if self.whole_shape is None else self.whole_shape
 
+    def narrowed_to(self, numbers: NumberRange) -> Output:
+        """For one that may rightly have come wider. An integer is not wrapped, since it should have been already."""
+        return replace(self, values=self.values if numbers.is_integral else numbers.round(self.values), numbers=numbers)
+
 
 @dataclass(frozen=True)
 class Expected:

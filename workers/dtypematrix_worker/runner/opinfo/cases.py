@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -13,16 +13,17 @@ import numpy as np
 import torch
 
 from ..judge import distributions
-from ..judge.calls import Call
-from ..variations.plan import KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
+from ..judge.calls import Call, Role
+from ..variations import contexts
+from ..variations.autocast import arrivals
+from ..variations.plan import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
 from .quirks import Quirk, labels_of
 from .randomness import choice_among_many, filled_for_one_draw, with_many_draws
 from .tensors import range_of
 
-# Each takes seconds to compile.
-_MOST_COMPILED = 3
+_MOST_UNDER_AUTOCAST = 8
 _MOST_GROWN = 6
 _DRAWS_FOR_THE_BODY = 2**11
 _ONE_CATEGORY = "impossible draws, of one category"
@@ -30,7 +31,7 @@ _ONE_CATEGORY = "impossible draws, of one category"
 _ROWS_OF_CATEGORIES = 128
 _FAR_BELOW_ZERO = -100
 # Neither leaves a matrix that can be factorised.
-_NOT_FOR_MATRICES = ("constant rows", "one NaN", "large mean", "one tensor twice")
+_NOT_FOR_MATRICES = ("constant rows", "one NaN", "large mean", "one tensor twice", contexts.CONSTANTS)
 # Only a wider dtype or an outside reference could judge these.
 _NEED_A_WIDER_DTYPE = ("large values", "large mean", "constant rows", "one NaN")
 
@@ -81,8 +82,17 @@ class FamilyCases:
         family = self.family
         named = {name: EntryCase(Purpose.FORM, [each.call]) for name, each in family.named.items()}
         if self.subject.compiles:
-            return dict(islice(named.items(), _MOST_COMPILED))
+            return named
+        if self.subject.autocasts:
+            return dict(self._under_autocast())
         return {**named, **self._groups(), **self._distributions()}
+
+    def _under_autocast(self) -> Iterator[tuple[str, EntryCase]]:
+        for name, sample in islice(self.family.named.items(), _MOST_UNDER_AUTOCAST):
+            floats = [position for position, each in enumerate(sample.call.operands) if each.role is not Role.INDICES]
+            for arrival in arrivals(floats if sample.is_dense else []):
+                call = sample.call.changed(arrival.in_float32, lambda each: replace(each, in_float32=True))
+                yield f"{arrival.name}: {name}", EntryCase(Purpose.FORM, [call], arrival.is_edge)
 
     def _groups(self) -> dict[str, EntryCase]:
         family = self.family
@@ -119,8 +129,8 @@ class FamilyCases:
         return cases
 
     def kinds(self, dtype: Any, is_a_cpu: bool) -> list[str]:
-        # Nothing but a view or a copy runs in a dtype of 4 bits.
-        if self.subject.compiles or range_of(dtype).bits == 4:
+        # Under autocast the kernels are those of `forward`. Nothing but a view or a copy runs in a dtype of 4 bits.
+        if self.subject.autocasts or range_of(dtype).bits == 4:
             return []
         # A loss that takes labels means nothing for complex numbers, even where it runs.
         if dtype.is_complex and labels_of(self.subject.info.name):
@@ -130,7 +140,7 @@ class FamilyCases:
             left_out += _NOT_FOR_MATRICES
         if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
             left_out += _NEED_A_WIDER_DTYPE
-        return [each for each in KINDS if each not in left_out]
+        return [each for each in (COMPILED_KINDS if self.subject.compiles else EAGER_KINDS) if each not in left_out]
 
     def case(self, name: str, dtype: Any) -> EntryCase:
         if name == _ONE_CATEGORY and dtype == torch.float16:

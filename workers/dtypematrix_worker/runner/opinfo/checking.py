@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..judge.calls import Call, Form
+from ..judge.calls import Call, Context, Form, Role
 from ..judge.disturbance import Disturbance
 from ..judge.expected import Expected, Output
 from ..judge.extremes import as_an_overflow, guards_zeros
@@ -18,6 +19,7 @@ from ..judge.judging import UNCHECKED, is_right, judge, wrong_form
 from ..judge.ranges import Array, NumberRange
 from ..judge.severity import is_ordinary
 from ..judge.tolerance import Tolerance
+from ..variations import autocast, contexts
 from .arguments import as_held, build, plain
 from .evaluation import Subject
 from .evidence import Memory, ReferenceRun, from_outside, in_a_wide_dtype, witnesses
@@ -46,6 +48,9 @@ class EntryCheck:
     looks_outside: bool = True
     # What a default of the device promises, if that is less than the dtype does.
     promised_eps: float | None = None
+    # For a compiled call, what it gives without the compiler.
+    plain_outputs: Sequence[Any] = ()
+    autocasts: bool = False
 
     @cached_property
     def _plain(self) -> Call:
@@ -78,6 +83,8 @@ class EntryCheck:
     @cached_property
     def outputs(self) -> list[Output]:
         outputs = [*map(as_output, self.tensors)]
+        if self.call.context is Context.CAST_AFTER:
+            outputs = [outputs[0].narrowed_to(range_of(self.plain_outputs[0].dtype))]
         for position, values in enumerate(self._wide.values[: len(outputs)] if self._wide else ()):
             # What a kernel saves for its gradient is its own affair: in eval mode, the CPU's batch norm saves nothing.
             if position > 0 and values.shape == (0,) and not self.subject.backward and not self.is_eager_cpu:
@@ -98,10 +105,39 @@ class EntryCheck:
     def expected(self) -> list[Expected]:
         return [] if self._best is None or self.facts.is_random else self._expected_by(self._best)
 
+    def _traits(self) -> dict[str, str]:
+        floats = [each for each in self.call.operands if each.role is not Role.INDICES]
+        if self.autocasts and self.outputs and floats and all(each.in_float32 for each in floats):
+            return {autocast.RESULT_TRAIT: self.outputs[0].numbers.name}
+        if self.call.context is Context.CAST_AFTER and not self.outputs[0].numbers.is_integral:
+            was_rounded = self.tensors[0].to(self.plain_outputs[0].dtype).float().equal(self.tensors[0])
+            return {} if was_rounded or self.tensors[0].isnan().any() else contexts.UNROUNDED
+        return {}
+
+    def _as_without_the_compiler(self) -> list[Expected]:
+        """A scalar may be rounded or not, but a comparison with it must fall the same way."""
+        reference = Reference("torch", self._numbers.name)
+        return [
+            Expected(
+                each.values,
+                reference,
+                error=None if each.numbers.is_integral else np.full(each.shape, self._numbers.eps),
+                tolerance=Tolerance(self._numbers, each.numbers),
+            )
+            for each in map(as_output, self.plain_outputs)
+        ]
+
     def finding(self) -> Finding:
+        finding = self._finding()
+        traits = self._traits()
+        return replace(finding, traits=traits) if traits else finding
+
+    def _finding(self) -> Finding:
         best = self._best
         if best is None:
             return UNCHECKED
+        if self.call.readings and self.plain_outputs:
+            return judge(self._held, self.outputs, self._as_without_the_compiler())
         is_the_same_run = best is self._wide and best.dtype == self.dtype and self.is_eager_cpu
         if not is_the_same_run or self._plain is not self.call:
             finding = self._against(best)
@@ -168,6 +204,8 @@ class EntryCheck:
     def _dtypes(self, in_wide: Any) -> tuple[str, ...]:
         """An op may give one dtype whatever it is given. A Python number has none."""
         sample = self.call.seed
+        if self.plain_outputs or self.autocasts:
+            return tuple(name_of(each.dtype) for each in self.plain_outputs[:1])
         if sample.has_our_option and sample.kwargs.get("dtype") is in_wide and not self.subject.backward:
             return (name_of(sample.dtype_argument(in_wide, self.dtype)),) if sample.is_mixed else ()
         if sample.is_mixed or self.call.is_varied or not is_inexact(self.dtype) or not self.tensors[0].ndim:

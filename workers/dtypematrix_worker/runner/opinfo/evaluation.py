@@ -1,8 +1,7 @@
-"""Calling a catalogue op: forward, backward or compiled, and in any form."""
+"""Calling a catalogue op: forward or backward, and in any form."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -58,8 +57,7 @@ class Subject:
     """An entry of the catalogue, in one mode."""
 
     info: Any
-    backward: bool = False
-    compiles: bool = False
+    mode: str = "forward"
     # Only the catalogue's own calls are made, because looking for others has cost a process.
     is_cautious: bool = False
     # Every element of the result gets the same upstream gradient, so that equal inputs should get equal gradients.
@@ -70,8 +68,21 @@ class Subject:
         return quirks_of(self.info.name)
 
     @property
+    def backward(self) -> bool:
+        return self.mode == "backward"
+
+    @property
+    def compiles(self) -> bool:
+        return self.mode == "compile"
+
+    @property
+    def autocasts(self) -> bool:
+        return self.mode == "autocast"
+
+    @property
     def eager(self) -> Subject:
-        return replace(self, compiles=False) if self.compiles else self
+        """The plain call, with neither a compiler nor autocast."""
+        return replace(self, mode="forward") if self.compiles or self.autocasts else self
 
     @property
     def forward(self) -> Subject:
@@ -89,7 +100,7 @@ class Subject:
         """Entries cannot be compared, so `==` will not do."""
         if other is None or other.info is not self.info:
             return False
-        return (self.backward, self.compiles, self.is_cautious) == (other.backward, other.compiles, other.is_cautious)
+        return (self.mode, self.is_cautious) == (other.mode, other.is_cautious)
 
     def has(self, form: Form) -> bool:
         if form is Form.IN_PLACE:
@@ -120,11 +131,6 @@ class Subject:
             return self._in_place(args, kwargs)
         if form is not Form.PLAIN:
             return self._into_an_out_argument(form, args, kwargs)
-        if self.compiles:
-            # After a few recompilations of one function, dynamo would quietly run it eagerly.
-            importlib.import_module("torch._dynamo").reset()
-            op = self.info.op
-            return torch.compile(lambda: op(*args, **kwargs))()
         result = self.info.op(*args, **kwargs)
         if result is NotImplemented:
             # A method such as `__radd__` refuses in this way, and Python's operator would raise.

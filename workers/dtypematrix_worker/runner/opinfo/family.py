@@ -13,6 +13,7 @@ from ..variations import sizes
 from ..variations.plan import Plan
 from .evaluation import Subject
 from .evidence import Memory
+from .modules import ModuleEntry
 from .options import (
     optional_keywords,
     plainer_calls,
@@ -157,6 +158,8 @@ class Family:
     @cached_property
     def named(self) -> dict[str, Sample]:
         """The samples that are cases of their own, by name. The plainest call is first."""
+        if isinstance(self.subject.info, ModuleEntry):
+            return {each.name: each for each in self._telling}  # Each option may take another path in eval mode.
         forms = list(islice(_with_new_features([self._plainest(), *self._telling]), _MOST_FORMS))
         ours = chain(islice(self._with_unset_options(forms), _MOST_OPTIONS), self._with_a_scalar(forms))
         named: dict[str, Sample] = {}

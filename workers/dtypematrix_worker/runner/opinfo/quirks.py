@@ -56,6 +56,11 @@ _QUIRKS: list[tuple[str, Quirk, str]] = [
         Quirk.NOT_GROWN | Quirk.NO_OTHER_VALUES,
         "It takes what another op has made.",
     ),
+    (
+        "multihead_attention transformer_* rnn rnn_cell lstm_cell gru_cell",
+        Quirk.NOT_GROWN | Quirk.NO_OTHER_VALUES,
+        "Its module has fixed sizes, and the functions that it calls are varied under their own names.",
+    ),
     ("searchsorted bucketize", Quirk.NOT_GROWN | Quirk.NO_OTHER_VALUES, "Its boundaries must stay sorted."),
     ("scatter put index_put index_copy", Quirk.NOT_GROWN, "Repeated indices collide, and then any value may win."),
     ("index_put", Quirk.DISTINCT_INDICES, "Older catalogues draw indices that collide by chance."),

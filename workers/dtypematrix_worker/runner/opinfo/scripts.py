@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from ..frameworks.torch_adapter import TorchAdapter
 from ..judge import distributions
 from ..judge.calls import Call, Form, Layout
 from ..scripts import literal, tensor_source, wrapped
-from .arguments import CARRIERS, LAYOUT_SOURCES, build, plain, unarranged, with_tensors
-from .describing import Verbatim, argument_list
+from .arguments import CARRIERS, LAYOUT_SOURCES, build, plain, unarranged
 from .evaluation import Subject
-from .tensors import as_array, mapped, name_of, outputs_in, whole_storage, wide_of, widened
+from .modules import ModuleEntry
+from .settings import CallSource
+from .tensors import as_array, name_of, outputs_in, whole_storage, wide_of, widened
 
 _AS_A_LIST = "[torch.as_tensor(each) for each in torch.utils._pytree.tree_flatten(result)[0] if each is not None]"
 _GRADIENTS = """\
@@ -93,6 +95,8 @@ def _spelling(subject: Subject, call: Call, dtype: Any) -> str | None:
 
 
 def _function_lines(subject: Subject, call: Call, dtype: Any) -> tuple[list[str], str]:
+    if isinstance(subject.info, ModuleEntry):
+        return [subject.info.source], "call_module"
     spelling = _spelling(subject, call, dtype)
     if spelling is not None:
         return [], spelling
@@ -102,39 +106,35 @@ def _function_lines(subject: Subject, call: Call, dtype: Any) -> tuple[list[str]
     return [_CATALOGUE, lookup], "entry.inplace_variant" if call.form is Form.IN_PLACE else "entry.op"
 
 
-def _call_lines(subject: Subject, call: Call, dtype: Any) -> Iterator[str]:
-    names = [f"x{position}" for position in range(len(call.operands))]
+def _call_lines(source: CallSource) -> Iterator[str]:
+    subject, call, names = source.subject, source.call, source.names
     if subject.backward:
         wanted = [name for name, each in zip(names, call.seed.tensors) if each.requires_grad]
         yield f"inputs = [each.requires_grad_() for each in [{', '.join(wanted)}]]"
         if call.form is Form.IN_PLACE:
             aliases = [name for name, each in zip(names, call.operands) if each.same_as == 0]
             yield " = ".join(["x0", *aliases, "x0.clone()"])
-    lookup, function = _function_lines(subject, call, dtype)
+    lookup, function = _function_lines(subject, call, source.dtype)
     yield from lookup
-    for kind in dict.fromkeys(map(type, call.seed.others)):
-        if kind.__module__ not in ("builtins", "torch"):
-            yield f"from {kind.__module__} import {kind.__name__}"
-    given = with_tensors(call, [*map(Verbatim, names)], dtype, Verbatim("device"))
-    arguments = argument_list(mapped(given, lambda each: Verbatim(literal(each))))
-    if subject.compiles:
-        yield f"result = torch.compile(lambda: {function}({arguments}))()"
-    else:
-        yield f"result = {function}({arguments})"
+    yield from (f"from {each.__module__} import {each.__name__}" for each in source.types)
+    yield from (f"{name} = {literal(each)}" for name, each in source.scalars.items())
+    yield replace(source, function=function).statements()
     if call.form in (Form.OUT, Form.STRIDED_OUT):
         shape, view = ("(*each.shape, 2)", "[..., 0]") if call.form is Form.STRIDED_OUT else ("each.shape", "")
         yield f"rooms = [torch.ones({shape}).to(each){view} for each in {_AS_A_LIST}]"
-        yield f"result = {function}({arguments}, out=rooms[0] if torch.is_tensor(result) else tuple(rooms))"
+        yield f"result = {function}({source.arguments}, out=rooms[0] if torch.is_tensor(result) else tuple(rooms))"
     yield f"result = {_AS_A_LIST}"
     if subject.backward:
         yield _GRADIENTS.format(upstream=_EVEN_UPSTREAM if subject.is_elementwise else _UNEVEN_UPSTREAM)
 
 
-def lines_of(subject: Subject, call: Call, dtype: Any, draws_many: bool) -> list[str]:
+def lines_of(source: CallSource, draws_many: bool) -> list[str]:
     """They leave the outputs in the list `result`."""
-    lines = [line for position in range(len(call.operands)) for line in _operand_lines(call, position, dtype)]
+    call = source.call
+    passed = [position for position, each in enumerate(call.operands) if not each.is_made_inside]
+    lines = [line for position in passed for line in _operand_lines(call, position, source.dtype)]
     lines += [f"torch.set_num_threads({call.threads})"] if call.threads else []
-    lines += _call_lines(subject, call, dtype)
+    lines += _call_lines(source)
     if not draws_many:
         return lines
     body = [f"    {part}" for line in lines for part in line.splitlines()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -51,7 +52,7 @@ class Catalogue:
         with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
             warnings.simplefilter("always" if self._adapter.backend.is_accelerator else "ignore")
             dtype = getattr(torch, job.dtype)
-            subject = Subject(self.entries[job.entry], job.backward, job.compiles, job.is_cautious)
+            subject = Subject(self.entries[job.entry], job.mode, job.is_cautious)
             cases = self._cases_for(subject, dtype)
             if cases is None:
                 return CaseList([])
@@ -81,7 +82,11 @@ def _about_a_cell(job: EntryJob, cases: FamilyCases, trier: CellTrier) -> CaseLi
         names = [(name, case.is_edge) for name, case in cases.of_samples.items()]
     if job.want == "names":
         return CaseList(names)
-    return CaseList(names, [trier.reply(cases.case(name, trier.dtype)) for name, _ in names])
+    made: Iterable[EntryCase] = (cases.case(name, trier.dtype) for name, _ in names)
+    if trier.subject.compiles:
+        made = list(made)
+        trier.compile_together([call for case in made for call in case.calls])
+    return CaseList(names, [*map(trier.reply, made)])
 
 
 def _inputs(case: EntryCase, dtype: Any, only_row: int | None) -> CallInputs:
@@ -101,7 +106,7 @@ def _scripted(job: EntryJob, case: EntryCase, call: Call, trier: CellTrier) -> S
         with suppress(Exception):  # The script will raise just as the call does.
             check = trier.check(case, call)
             checks = checks_for(call, check.expected(), check.outputs, job.row, job.near)
-    lines = lines_of(trier.subject_for(call), call, trier.dtype, case.purpose is Purpose.DISTRIBUTION)
+    lines = lines_of(trier.source_of(call), case.purpose is Purpose.DISTRIBUTION)
     return Scripted(["torch.manual_seed(0)", *lines] if trier.family.facts(call.seed).is_random else lines, checks)
 
 

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 from typing import Callable
 
-from ..judge.calls import Call, Evaluate, Form, Layout
+from ..judge.calls import Call, Context, Evaluate, Form, Layout
 from ..judge.ranges import NumberRange
-from . import edges, forms, integers, magnitudes, scalars, sizes
+from . import contexts, edges, forms, integers, magnitudes, scalars, sizes
 
 _MAGNITUDES = {
     "large values": magnitudes.large_values,
@@ -33,7 +33,7 @@ KINDS_THAT_SHOULD_RUN = (
     "optional arguments",
 )
 # The names of the edge cases. History compares cases by name, so these stay as they are.
-KINDS = (
+EAGER_KINDS = (
     *edges.SPECIAL_KINDS,
     *edges.SWEEP_KINDS,
     *_MAGNITUDES,
@@ -52,6 +52,8 @@ KINDS = (
     SCALARS_THAT_ROUND,
     OTHER_THREADS,
 )
+COMPILED_KINDS = (*contexts.BY_KIND, contexts.CONSTANTS, SCALARS_THAT_ROUND)
+KINDS = {*EAGER_KINDS, *COMPILED_KINDS}
 
 # How many of an op's ordinary calls are varied, and how many grown calls it gets.
 _SEEDS_TO_GROW = 6
@@ -62,6 +64,7 @@ _MOST_LONG_CALLS = 5
 _MOST_LONG_CALLS_IF_WIDE = 1
 _MOST_SHORTER_CALLS = 2
 _MOST_SCALARS = 2
+_SEEDS_WITH_CONSTANTS = 3
 # An odd number leaves uneven parts.
 _THREADS = 3
 # torch gives a thread 32,768 elements at least.
@@ -231,6 +234,8 @@ class Plan:
     def _of_a_kind(self, kind: str, numbers: NumberRange) -> list[Call]:
         if kind in (*edges.SPECIAL_KINDS, *edges.SWEEP_KINDS):
             return list(self._edge_values(kind, numbers))
+        if kind in contexts.BY_KIND:
+            return [replace(each, context=contexts.BY_KIND[kind]) for each in self._to_surround(kind, numbers)]
         if kind in _MAGNITUDES:
             is_wanted = self.may_change_values and not numbers.is_integral
             return [each for seed in self._compound if is_wanted for each in _MAGNITUDES[kind](seed, numbers)]
@@ -251,8 +256,23 @@ class Plan:
             "boundary scalars": partial(self._with_scalars, scalars.at_boundaries),
             SCALARS_THAT_ROUND: partial(self._with_scalars, scalars.rounding_to_an_element),
             OTHER_THREADS: lambda _: self._split,
+            contexts.CONSTANTS: self._with_constants,
         }
         return list(makers[kind](numbers))
+
+    def _to_surround(self, kind: str, numbers: NumberRange) -> list[Call]:
+        """Few, since each adds to the time that a compiler takes."""
+        largest = self._everyday[-1:]
+        if contexts.BY_KIND[kind] is Context.CALLED_AGAIN:
+            with_floats = [each for each in (*self.seeds, *self.calls_with_options) if each.fractions]
+            return with_floats[:1] or largest
+        if contexts.BY_KIND[kind] is Context.CAST_AFTER:
+            return [*largest, *self._with_integers_that_wrap(numbers)[:1]]
+        return largest
+
+    def _with_constants(self, numbers: NumberRange) -> Iterable[Call]:
+        calls = [*self.seeds[:_SEEDS_WITH_CONSTANTS], *self.calls_with_options[:_SEEDS_WITH_CONSTANTS]]
+        return contexts.with_constants(calls if self.may_change_values else [])
 
     def _edge_values(self, kind: str, numbers: NumberRange) -> Iterator[Call]:
         is_special = kind in edges.SPECIAL_KINDS
