@@ -114,7 +114,7 @@ def _uneven_value(call: Call, position: int, expected: Expected, output: Output,
         return None
     rows = output.values
     firsts = repeated(rows, rows.shape[1])
-    may_be_wrong = wrong | expected.unchecked(output.numbers)
+    may_be_wrong = wrong | expected.unchecked(output.numbers) | (np.isfinite(rows) != np.isfinite(firsts))
     is_ordinary = _input_is_ordinary(call, rows.shape)
     serious = uneven & may_be_wrong & severity.is_serious(firsts, rows, output.numbers, 1.0, is_ordinary)
     index = _first(serious if serious.any() else uneven)

@@ -132,7 +132,7 @@ def unset_options(name: str, samples: Sequence[Sample]) -> list[tuple[str, Any]]
 def _values_to_try(parameter: _Parameter, dtype: Any) -> Sequence[Any]:
     """A float gets one value here, and its boundaries as a variation."""
     default = parameter.default
-    if parameter.kind == "float" or (parameter.kind == "number" and is_inexact(dtype)):
+    if parameter.kind in ("float", "number") and is_inexact(dtype):
         return [2.0 * default if type(default) in (int, float) and default else 0.25]
     if parameter.kind == "number":
         return [3, 0, -2] if dtype.is_signed else [3, 0]
