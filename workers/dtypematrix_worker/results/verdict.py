@@ -17,6 +17,8 @@ from dtypematrix_worker.runner.judge.findings import Finding
 # The values of the trait "subnormals".
 KEPT = "kept"
 FLUSHED = "flushed"
+# Of the refused cases, so that the framework's message still has room. The result lists them all.
+_MOST_NAMED = 4
 _OUTSIDE = ("catalogue", "NumPy's distribution")
 _BEST_FIRST = (*_OUTSIDE, "finite differences", "torch", "torch's distribution", "shape", "nothing")
 
@@ -82,7 +84,9 @@ def _says_of_the_plainest_call(ordinary: Sequence[Outcome]) -> bool | None:
 
 
 def _partial_reason(ordinary: Sequence[Outcome], refused: Sequence[Outcome]) -> str:
-    sentences = [f"refused: {', '.join(each.name for each in refused)}."]
+    names = ", ".join(each.name for each in refused[:_MOST_NAMED])
+    more = f", and {len(refused) - _MOST_NAMED} more" if len(refused) > _MOST_NAMED else ""
+    sentences = [f"refused: {names}{more}."]
     works = _plainest_call_works(ordinary)
     if works is not None:
         is_accepted = bool(ordinary[0].finding.reaches)

@@ -36,7 +36,10 @@ def arranged(tensor: Any, repeats: tuple[int, ...] | None, layout: Layout) -> An
     if repeats is not None:
         # NumPy is several times quicker at this than torch.
         tiled = np.tile(bits.cpu().numpy(), repeats)
-        bits = torch.from_numpy(tiled).clone().to(tensor.device)
+        # In memory that has torch's own alignment, and without waking its threads.
+        aligned = torch.empty(tiled.shape, dtype=bits.dtype)
+        aligned.numpy()[...] = tiled
+        bits = aligned.to(tensor.device)
     return _LAY_OUT[layout](bits).view(tensor.dtype)
 
 
