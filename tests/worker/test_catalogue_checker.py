@@ -1,19 +1,23 @@
 """The catalogue's checker, called directly, with faults planted in entries that are right."""
 
 import copy
+import operator
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from dtypematrix_worker.output.script import assembled
 from dtypematrix_worker.runner.backends import CPU
 from dtypematrix_worker.runner.frameworks.torch_adapter import TorchAdapter
 from dtypematrix_worker.runner.opinfo.service import Catalogue
-from dtypematrix_worker.runner.protocol import EntryJob, Judged, Pick
+from dtypematrix_worker.runner.protocol import EntryJob, Judged, Pick, Raised
 from dtypematrix_worker.runner.scripts import ScriptedCall
+from dtypematrix_worker.runner.variations.plan import COMPILED_KINDS
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +132,12 @@ def last_element_doubled(result, first):
         ("atan", lambda result, first: torch.where(first == 1000, 0, result), "every input"),
         ("atan", last_element_doubled, "kinks"),
         ("logsumexp", lambda result, _: result.nan_to_num(), "one NaN"),
+        ("atan", lambda result, first: -result if first.storage_offset() == 1 else result, "other layouts"),
+        ("atan", lambda result, _: -result if torch.get_num_threads() == 3 else result, "other threads"),
+        ("amax", lambda result, _: -result if torch.get_num_threads() == 3 else result, "other threads"),
+        ("mm", lambda result, _: result.where(result.isfinite(), torch.nan), "large values"),
+        ("expm1", lambda result, first: torch.where(first > 12, 65504, result), "every input"),
+        ("log2", lambda result, first: torch.where(first == 1 + 2**-10, result * 0.7, result), "every input"),
     ],
 )
 def test_a_fault_that_no_sample_shows_is_found_by_its_variation(wrong_cases, name, fault, case):
@@ -163,16 +173,131 @@ def test_an_integer_that_went_through_float64_is_found(wrong_cases, name):
     assert "large integers" in wrong_cases(name, "int64", through_float64, of_variations=True)
 
 
-def test_the_scripts_of_right_cases_pass(catalogue):
+def test_integers_that_saturate_where_they_should_wrap_are_found(catalogue, monkeypatch, wrong_cases):
+    def saturating(first, second):
+        return (
+            (first.long() @ second.long()).clamp(-(2**15), 2**15 - 1).short()
+            if first.dtype == torch.int16
+            else first @ second
+        )
+
+    assert wrong_cases("mm", "int16", unchanged, of_variations=True) == {}
+    assert "integers that wrap" in wrong_with(catalogue, monkeypatch, "mm", "int16", saturating)
+
+
+def wrong_with(catalogue, monkeypatch, name, dtype, op=None, mode="forward", of_variations=True):
+    """The names of the cases that are wrong or refused, with `op` in the place of the entry's own."""
+    entry = copy.copy(catalogue.entries[name])
+    entry.op = op or entry.op
+    monkeypatch.setitem(catalogue.entries, name, entry)
+    listed = catalogue.handle(EntryJob("replies", name, dtype, mode, of_variations=of_variations), lambda stage: None)
+    pairs = zip(listed.cases, listed.replies, strict=True)
+    return {
+        name
+        for (name, _), each in pairs
+        if isinstance(each, Raised) or (isinstance(each, Judged) and each.finding.difference)
+    }
+
+
+def in_bfloat16(fault, right):
+    return lambda x, *args, **kwargs: (fault if x.dtype == torch.bfloat16 else right)(x, *args, **kwargs)
+
+
+def rounds_only_in_the_tail(x, threshold, value):
+    is_last = torch.arange(x.numel()).reshape(x.shape) % 65 == 64
+    return torch.where(torch.where(is_last, x > threshold, x.float() > threshold), x, value)
+
+
+def with_a_positive_beta(x, beta=1, threshold=20):
+    return F.softplus(x, abs(beta), threshold)
+
+
+def ignoring_dtype(x, *args, dtype=None, **kwargs):
+    return torch.cumprod(x, *args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "case"),
+    [
+        ("nn.functional.softplus", in_bfloat16(with_a_positive_beta, F.softplus), "boundary scalars"),
+        ("nn.functional.threshold", in_bfloat16(rounds_only_in_the_tail, F.threshold), "scalars that round"),
+        ("cumprod", in_bfloat16(ignoring_dtype, torch.cumprod), "optional arguments"),
+    ],
+)
+def test_a_fault_that_needs_an_argument_is_found(catalogue, monkeypatch, name, op, case):
+    assert case not in wrong_with(catalogue, monkeypatch, name, "bfloat16")
+    assert case in wrong_with(catalogue, monkeypatch, name, "bfloat16", op)
+
+
+def test_a_draw_at_an_end_that_is_excluded_is_found(wrong_cases):
+    found = wrong_cases("rand", "bfloat16", lambda result, _: result.where(result < 0.995, 1))
+    assert found["distribution tails"].difference.allowed == ("0", "0")
+    found = wrong_cases("bernoulli", "bfloat16", lambda result, _: result.where(torch.rand(result.shape) > 1e-4, 1))
+    assert set(found) == {"impossible draws, from zeros"}
+
+
+def test_what_goes_wrong_only_under_autocast_is_found(catalogue, monkeypatch):
+    def needs_one_dtype(first, second):
+        return torch.mm(first, second) * (1 if first.dtype == second.dtype else 2)
+
+    assert wrong_with(catalogue, monkeypatch, "mm", "bfloat16", None, "autocast", of_variations=False) == set()
+    found = wrong_with(catalogue, monkeypatch, "mm", "bfloat16", needs_one_dtype, "autocast", of_variations=False)
+    assert {each.partition(":")[0] for each in found} == {"first in the dtype", "first in float32"}
+
+
+def miscompiling(old, new):
+    def backend(graph, _):
+        for node in graph.graph.nodes:
+            if node.target == old:
+                node.op, node.target = "call_function", new
+        graph.recompile()
+        return graph
+
+    return backend
+
+
+def remembering(graph, _):
+    first = []
+    return lambda *tensors: (first.append(graph(*tensors)), first[0])[1]
+
+
+@pytest.mark.parametrize(
+    ("backend", "cases"),
+    [
+        ("eager", set()),
+        (miscompiling("to", lambda x, dtype: 2 * x.to(dtype)), {"cast before", "cast after"}),
+        (miscompiling(operator.neg, torch.abs), {"between other ops"}),
+        (miscompiling(torch.full, lambda shape, _, **rest: torch.zeros(shape, **rest)), {"constants in the graph"}),
+        (remembering, {"called again"}),
+    ],
+)
+def test_what_a_compiler_gets_wrong_around_a_call_is_found(catalogue, monkeypatch, backend, cases):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    assert wrong_with(catalogue, monkeypatch, "atan", "bfloat16", mode="compile") == cases
+
+
+def test_a_comparison_that_falls_otherwise_when_compiled_is_found(catalogue, monkeypatch):
+    unrounded = miscompiling(torch.eq, lambda x, y: torch.eq(x.float(), y))
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=unrounded))
+    assert wrong_with(catalogue, monkeypatch, "eq", "bfloat16", mode="compile") == {"scalars that round"}
+
+
+def test_the_scripts_of_right_cases_pass(catalogue, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
     jobs = [EntryJob("script", "atan2", "bfloat16", "forward", case) for case in cases]
     jobs += [EntryJob("script", "atan2", "float32", "backward", case) for case in ("kinks", "in place")]
     jobs += [EntryJob("script", "flip", "complex64", "forward", "other layouts")]
     jobs += [EntryJob("script", "t", "float8_e4m3fn", "forward", "real sizes")]
     jobs += [EntryJob("script", "uniform", "float16", "forward", "distribution")]
+    jobs += [EntryJob("script", "add", "bfloat16", "compile", case) for case in COMPILED_KINDS]
+    jobs += [EntryJob("script", "addmm", "float16", "forward", case) for case in ("boundary scalars", "other threads")]
+    jobs += [EntryJob("script", "rnn", "bfloat16", "autocast", "first in the dtype: 3-D, tensors, training=False")]
     replies = [catalogue.handle(replace(job, pick=Pick(), wants_checks=True), lambda stage: None) for job in jobs]
     assert all({"value", "distribution"} & {check.kind for check in each.checks} for each in replies)
     calls = [ScriptedCall(each.lines, True, each.checks) for each in replies]
-    script = assembled([], "torch", "bfloat16", CPU, calls)
+    script = assembled([], "torch", "bfloat16", CPU, calls).replace(
+        "compile(function)", "compile(function, backend='eager')"
+    )
     done = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -5,22 +5,23 @@ import subprocess
 import sys
 
 from dtypematrix_worker.execution.targets import Target
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.plan import EAGER_KINDS
 from dtypematrix_worker.suites.selection import select
 from dtypematrix_worker.suites.sweep import Limits, sweep
 from support import ROOT
 
 # Between them, these cells of torch have a caveat of nearly every kind.
 CELLS = {
-    ("float16", "forward"): "cast,add,sum,layer_norm,soft_margin_loss,addbmm,softshrink,l1_loss,optim.adam,sdpa",
+    ("float16", "forward"): "cast,add,sum,layer_norm,soft_margin_loss,addbmm,softshrink,l1_loss,optim.adam,sdpa,"
+    "masked.median",
     ("float16", "backward"): "corrcoef,conv2d",
     ("float32", "forward"): "gelu,norm",
     ("float64", "forward"): "polygamma.polygamma_n_0,hardswish",
     ("int8", "forward"): "gcd,fmod",
     ("int64", "forward"): "div,pad.constant",
 }
-# torch has no fault of these kinds on a CPU. test_broken_ops.py plants some.
-WITHOUT_A_FAULT = {"other layouts", "in place", "float32 operands"}
+# torch has no fault of these kinds on a CPU. test_broken_ops.py and test_catalogue_checker.py plant some.
+WITHOUT_A_FAULT = {"other layouts", "in place", "float32 operands", "integers that wrap", "other threads"}
 
 
 def test_the_script_of_each_kind_of_caveat_fails(warm_hosts, tmp_path):
@@ -32,7 +33,7 @@ def test_the_script_of_each_kind_of_caveat_fails(warm_hosts, tmp_path):
                 kind = caveat.difference.kind if caveat.difference else caveat.status
                 one_of_each.setdefault((caveat.name, kind), (result, caveat))
     names, kinds = map(set, zip(*one_of_each, strict=True))
-    assert len(set(KINDS) - WITHOUT_A_FAULT - names) <= 2  # Some depend on the processor.
+    assert len(set(EAGER_KINDS) - WITHOUT_A_FAULT - names) <= 2  # Some depend on the processor.
     assert kinds >= {"value", "uneven value", "crash"}
 
     by_cell = {}

@@ -268,6 +268,7 @@ OPS = [
         cases=_nextafter_cases,
         reference=_next_after,
         result=floating_dtype,
+        meets_autocast=False,  # Its step is that of whichever dtype it is given.
     ),
     Op(
         "abs",

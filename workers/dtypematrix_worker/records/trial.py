@@ -10,7 +10,7 @@ from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Accuracy, Case, Op, Tensor
 from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.runner.judge import defaults
-from dtypematrix_worker.runner.judge.calls import Call, Operand
+from dtypematrix_worker.runner.judge.calls import Call, Context, Operand
 from dtypematrix_worker.runner.judge.expected import Expected
 
 
@@ -60,6 +60,11 @@ class Trial:
     @property
     def checks_gradients(self) -> bool:
         return MODE_RULES[self.mode].checks_gradients
+
+    @property
+    def may_come_wider(self) -> bool:
+        """Whether its setting may leave the result in a wider dtype than the plain call gives."""
+        return MODE_RULES[self.mode].autocasts or self.call.context is Context.CAST_AFTER
 
     @property
     def expression(self) -> str:

@@ -7,7 +7,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from .frameworks.adapter import Adapter
 from .judge import distributions
-from .judge.calls import Call
+from .judge.calls import Call, Context
 from .judge.comparison import wrong_elements
 from .judge.expected import Expected, Output
 from .judge.findings import Difference
@@ -91,6 +91,11 @@ def read_number(text: str) -> Any:
     return int(text) if re.fullmatch(r"-?\d+", text) else complex(text) if "j" in text else float(text)
 
 
+def narrowing(adapter: type[Adapter], numbers: NumberRange) -> str:
+    """For a float result that may rightly be wider than the plain call's."""
+    return f"result = {adapter.cast_source.format('result', adapter.dtype_source.format(numbers.name))}"
+
+
 def block_of(row: int) -> slice:
     """The rows to keep of an elementwise call when one alone may not show its fault: enough for a vector body."""
     start = row - row % _ROWS
@@ -131,7 +136,9 @@ def checks_for(
     checks: list[Difference] = []
     for position, (wanted, output) in enumerate(zip(expected, outputs)):
         numbers = output.numbers
-        checks += forms_to_check(position, wanted)
+        # An integer that was cast wider stays so, since narrowing it would hide a wrap that was left out.
+        stays_wider = call.context is Context.CAST_AFTER and numbers.is_integral
+        checks += forms_to_check(position, replace(wanted, dtypes=()) if stays_wider else wanted)
         if wanted.quantiles:
             checks += [] if np.any(wanted.is_free) else distributions.counts_to_check(wanted, numbers)
             continue

@@ -22,9 +22,9 @@ from dtypematrix_worker.runner.frameworks import ADAPTERS
 from dtypematrix_worker.runner.judge.expected import Output
 from dtypematrix_worker.runner.judge.findings import Finding, worst
 from dtypematrix_worker.runner.protocol import Outputs, Pick
-from dtypematrix_worker.runner.scripts import ScriptedCall, checks_for, sample_of
+from dtypematrix_worker.runner.scripts import ScriptedCall, checks_for, narrowing, sample_of
 from dtypematrix_worker.runner.variations.plan import KINDS, KINDS_THAT_SHOULD_RUN
-from dtypematrix_worker.sources.trials import decoded, findings_for, formats_of, planned_trials
+from dtypematrix_worker.sources.trials import as_in_the_plain_call, decoded, findings_for, formats_of, planned_trials
 from dtypematrix_worker.sources.variations import varied_trials
 from dtypematrix_worker.sources.wide_samples import with_a_wide_sample
 
@@ -152,7 +152,9 @@ class RecordSource:
             trial = trial.rows(sample_of(trial.case.row_count))
         lines = case_source.script_lines(trial)
         reply = self.trier.once(case_source.job(trial)) if self.trier and wants_checks else None
-        outputs = [*map(decoded, reply.tensors)] if isinstance(reply, Outputs) else []
+        outputs, _ = as_in_the_plain_call(trial, [*map(decoded, reply.tensors)] if isinstance(reply, Outputs) else [])
+        if trial.may_come_wider and not trial.result_format.is_integral:
+            lines.append(narrowing(ADAPTERS[self.framework], trial.result_format.numbers))
         formats = formats_of(trial, outputs)
         expected = expected_of(trial, formats)
         if (as_tensor := ADAPTERS[self.framework].as_tensor) and not trial.checks_gradients and not expected[0].shape:

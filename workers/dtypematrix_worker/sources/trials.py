@@ -23,7 +23,6 @@ from dtypematrix_worker.results.error_messages import tidy
 from dtypematrix_worker.results.replies import Assess
 from dtypematrix_worker.results.verdict import FLUSHED, KEPT
 from dtypematrix_worker.runner.frameworks import ADAPTERS
-from dtypematrix_worker.runner.judge.calls import Context
 from dtypematrix_worker.runner.judge.expected import Expected, Output
 from dtypematrix_worker.runner.judge.findings import Finding
 from dtypematrix_worker.runner.judge.judging import is_right, judge
@@ -72,23 +71,23 @@ def _overflow_trait(expected: Expected, output: Output) -> dict[str, str]:
     return {"overflow": " or ".join(kinds)} if kinds else {}
 
 
-def _as_in_the_plain_call(trial: Trial, outputs: list[Output]) -> tuple[list[Output], dict[str, str]]:
-    """A result that its setting may leave wider, in the plain call's dtype. And the traits that this shows."""
-    is_wider = len(outputs) == 1 and outputs[0].numbers.name not in trial.result_dtypes
+def as_in_the_plain_call(trial: Trial, outputs: list[Output]) -> tuple[list[Output], dict[str, str]]:
+    """A result that its setting has left wider, in the plain call's dtype. And the traits that this shows."""
+    if not trial.may_come_wider or len(outputs) != 1:
+        return outputs, {}
+    (output,) = outputs
+    wide = "int32" if trial.result_format.is_integral else "float32"
+    is_wider = output.numbers.name == wide and wide not in trial.result_dtypes
+    narrowed = output.narrowed_to(trial.result_format.numbers) if is_wider else output
     if MODE_RULES[trial.mode].autocasts:
         all_in_float32 = trial.format.name not in trial.case.dtypes
-        traits = {autocast.RESULT_TRAIT: outputs[0].numbers.name} if outputs and all_in_float32 else {}
-        may_be_wider = is_wider and outputs[0].numbers.name == "float32" and not trial.result_format.is_integral
-        return [outputs[0].narrowed_to(trial.result_format.numbers)] if may_be_wider else outputs, traits
-    if is_wider and trial.call.context is Context.CAST_AFTER:
-        narrowed = outputs[0].narrowed_to(trial.result_format.numbers)
-        was_rounded = np.array_equal(narrowed.values, outputs[0].values, equal_nan=True)
-        return [narrowed], {} if was_rounded else contexts.UNROUNDED
-    return outputs, {}
+        return [narrowed], {autocast.RESULT_TRAIT: output.numbers.name} if all_in_float32 else {}
+    was_rounded = np.array_equal(narrowed.values, output.values, equal_nan=True)
+    return [narrowed], {} if was_rounded else contexts.UNROUNDED
 
 
 def judged(trial: Trial, tensors: Sequence[OutputTensor]) -> Finding:
-    outputs, traits = _as_in_the_plain_call(trial, [*map(decoded, tensors)])
+    outputs, traits = as_in_the_plain_call(trial, [*map(decoded, tensors)])
     finding = _finding_for(trial, outputs)
     return replace(finding, traits=traits | finding.traits) if traits else finding
 

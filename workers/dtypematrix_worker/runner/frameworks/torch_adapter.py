@@ -96,7 +96,7 @@ class TorchAdapter(Adapter):
         Xla.keep_to_this_machine()
         super().__init__()
         self.torch = self._globals["torch"]
-        self.device = self.torch.device("cpu")
+        self.device = self._globals["device"] = self.torch.device("cpu")
         self._loaded: set[str] = set()
 
     def version(self) -> str:

@@ -19,6 +19,7 @@ from ..variations.autocast import arrivals
 from ..variations.plan import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
+from .options import without_option
 from .quirks import Quirk, labels_of
 from .randomness import choice_among_many, filled_for_one_draw, with_many_draws
 from .tensors import range_of
@@ -90,6 +91,10 @@ class FamilyCases:
     def _under_autocast(self) -> Iterator[tuple[str, EntryCase]]:
         for name, sample in islice(self.family.named.items(), _MOST_UNDER_AUTOCAST):
             floats = [position for position, each in enumerate(sample.call.operands) if each.role is not Role.INDICES]
+            if not floats:
+                # A factory makes float32 under autocast too, unless it is told otherwise.
+                yield f"in the default dtype: {name}", EntryCase(Purpose.FORM, [without_option(sample, "dtype").call])
+                continue
             for arrival in arrivals(floats if sample.is_dense else []):
                 call = sample.call.changed(arrival.in_float32, lambda each: replace(each, in_float32=True))
                 yield f"{arrival.name}: {name}", EntryCase(Purpose.FORM, [call], arrival.is_edge)

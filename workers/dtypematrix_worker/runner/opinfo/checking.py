@@ -13,7 +13,7 @@ import torch
 from ..judge.calls import Call, Context, Form, Role
 from ..judge.disturbance import Disturbance
 from ..judge.expected import Expected, Output
-from ..judge.extremes import as_an_overflow, guards_zeros
+from ..judge.extremes import as_an_overflow, can_check_overflow, guards_zeros
 from ..judge.findings import Finding, Reference
 from ..judge.judging import UNCHECKED, is_right, judge, wrong_form
 from ..judge.ranges import Array, NumberRange
@@ -244,7 +244,9 @@ class EntryCheck:
     def _overflows_one_way(self, output: NumberRange) -> bool:
         if output.is_integral:
             return self.call.wraps
-        return self.call.is_elementwise and not self.subject.backward and output.kind == "float" and output.bits >= 16
+        if self.subject.backward or output.kind != "float":
+            return False
+        return output.bits >= 16 if self.call.is_elementwise else self.call.is_varied and can_check_overflow(output)
 
     def _hangs_on_ties(self, position: int) -> bool:
         """Whether an output holds indices that another device may rightly choose otherwise."""

@@ -174,7 +174,8 @@ def with_each_argument(name: str, forms: Sequence[Sample]) -> Iterator[Iterator[
         given = {each: _given(each, parameter) for each in forms}
         # Another overload has a tensor there, and a factory's dtype is the cell's.
         able = [each for each in forms if not tensors_in(given[each]) and (each.data or parameter.name != "dtype")]
-        has = {repr(given[each]) for each in able}
+        # A float64 that stands for the cell's dtype is no request for a wider one.
+        has = {repr(given[each]) for each in able if given[each] is not each.dtype or each.asks_to_widen}
         for value in _values_to_try(parameter, forms[0].dtype) if parameter.name not in _NOT_TRIED else ():
             if repr(value) not in has and (parameter.name, value) not in tried:
                 tried.add((parameter.name, value))

@@ -11,8 +11,8 @@ import torch
 
 from ..frameworks.torch_adapter import TorchAdapter
 from ..judge import distributions
-from ..judge.calls import Call, Form, Layout
-from ..scripts import literal, tensor_source, wrapped
+from ..judge.calls import Call, Context, Form, Layout
+from ..scripts import literal, narrowing, tensor_source, wrapped
 from .arguments import CARRIERS, LAYOUT_SOURCES, build, plain, unarranged
 from .evaluation import Subject
 from .modules import ModuleEntry
@@ -119,6 +119,8 @@ def _call_lines(source: CallSource) -> Iterator[str]:
     yield from (f"from {each.__module__} import {each.__name__}" for each in source.types)
     yield from (f"{name} = {literal(each)}" for name, each in source.scalars.items())
     yield replace(source, function=function).statements()
+    if call.context is Context.CAST_AFTER and source.result and not source.result.is_integral:
+        yield narrowing(TorchAdapter, source.result)
     if call.form in (Form.OUT, Form.STRIDED_OUT):
         shape, view = ("(*each.shape, 2)", "[..., 0]") if call.form is Form.STRIDED_OUT else ("each.shape", "")
         yield f"rooms = [torch.ones({shape}).to(each){view} for each in {_AS_A_LIST}]"
