@@ -1,7 +1,7 @@
 """Ops that stop at a gate while a file called `closed` exists, or fail, and log each time that they run."""
 
 from dtypematrix_worker import Case, Op, moderate
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 SETUP = """
 import os, pathlib, time

@@ -17,7 +17,7 @@ from dtypematrix_worker.runner.frameworks.torch_adapter import TorchAdapter
 from dtypematrix_worker.runner.opinfo.service import Catalogue
 from dtypematrix_worker.runner.protocol import EntryJob, Judged, Pick, Raised
 from dtypematrix_worker.runner.scripts import ScriptedCall
-from dtypematrix_worker.runner.variations.plan import COMPILED_KINDS
+from dtypematrix_worker.runner.variations.kinds import COMPILED_KINDS
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from dtypematrix_worker.execution.targets import Target
-from dtypematrix_worker.runner.variations.plan import EAGER_KINDS
+from dtypematrix_worker.runner.variations.kinds import EAGER_KINDS
 from dtypematrix_worker.suites.selection import select
 from dtypematrix_worker.suites.sweep import Limits, sweep
 from support import ROOT

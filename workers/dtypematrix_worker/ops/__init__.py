@@ -1,5 +1,6 @@
 """The built-in records, a file per family. Add an op by adding a record to a family's OPS."""
 
+from dataclasses import replace
 from types import ModuleType
 
 from dtypematrix_worker.ops import (
@@ -29,11 +30,21 @@ from dtypematrix_worker.ops import (
     shared,
     training_step,
 )
+from dtypematrix_worker.records.modes import NOT_AUTOCAST
 from dtypematrix_worker.records.op import Op
+
+# A program chooses the dtypes of these ops' operands itself, so autocast does not mix them.
+_APART_FROM_AUTOCAST = (cast, mkldnn, scaled_mm, scaled_mm_recipes, int_mm, quantised_products, optimisers, foreach)
+
+
+def _in_its_modes(op: Op, family: ModuleType) -> Op:
+    if family not in _APART_FROM_AUTOCAST:
+        return op
+    return replace(op, modes=[mode for mode in op.modes if mode in NOT_AUTOCAST])
 
 
 def _records_of(*families: ModuleType) -> dict[str, Op]:
-    return {op.name: op for family in families for op in family.OPS}
+    return {op.name: _in_its_modes(op, family) for family in families for op in family.OPS}
 
 
 # Every run probes these, so they must stay few and quick.

@@ -11,7 +11,7 @@ from dtypematrix_worker.records.inputs import Domain, moderate, repeated, tensor
 from dtypematrix_worker.records.number_formats import BOOL, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, exempt, floating_dtype
 from dtypematrix_worker.references.bounds import masked, plain
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Every backend takes these sizes. cuDNN's first versions want a multiple of 64 positions.
 _SHAPE = (1, 2, 64, 16)

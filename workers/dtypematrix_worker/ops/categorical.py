@@ -9,7 +9,7 @@ from dtypematrix_worker.records.inputs import tensor
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Case, Op, always, exempt
 from dtypematrix_worker.runner.judge import distributions
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 
 def _cases(fmt: Format) -> Iterator[Case]:

@@ -12,7 +12,7 @@ from dtypematrix_worker.ops import two_ranks
 from dtypematrix_worker.records.inputs import LENGTH, moderate
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, exempt
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Each rank's half fills a vector body and leaves a tail.
 _SHAPE = (2 * LENGTH,)

@@ -9,7 +9,7 @@ import numpy as np
 from dtypematrix_worker.ops.calls import named
 from dtypematrix_worker.records.elementwise_cases import BROADCAST_ROW, MATRIX, PYTHON_SCALAR, binary, edge_cases, unary
 from dtypematrix_worker.records.inputs import LENGTH, Domain, moderate, repeated, scalar, tensor
-from dtypematrix_worker.records.modes import NOT_BACKWARD
+from dtypematrix_worker.records.modes import NOT_AUTOCAST, NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import BOOL, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, exempt, floating_dtype, same_dtype
 from dtypematrix_worker.references.bounds import Bounded, masked, plain
@@ -268,7 +268,7 @@ OPS = [
         cases=_nextafter_cases,
         reference=_next_after,
         result=floating_dtype,
-        meets_autocast=False,  # Its step is that of whichever dtype it is given.
+        modes=NOT_AUTOCAST,  # Its step is that of whichever dtype it is given.
     ),
     Op(
         "abs",

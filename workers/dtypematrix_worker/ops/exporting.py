@@ -8,7 +8,7 @@ from dtypematrix_worker.records.elementwise_cases import MATRIX
 from dtypematrix_worker.records.inputs import moderate
 from dtypematrix_worker.records.number_formats import Format
 from dtypematrix_worker.records.op import Case, Op, exempt
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _SAVING = """\
 import io

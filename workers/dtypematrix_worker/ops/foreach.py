@@ -10,7 +10,7 @@ from dtypematrix_worker.ops import elementwise, reduction, shared
 from dtypematrix_worker.records.inputs import LENGTH, Domain, moderate, scalar
 from dtypematrix_worker.records.number_formats import FLOAT32, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, Tensor, exempt, floating_dtype
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 IN_PLACE = "lists, in place"
 

@@ -15,7 +15,7 @@ from dtypematrix_worker.records.inputs import (
     repeated,
     tensor,
 )
-from dtypematrix_worker.records.modes import NOT_BACKWARD
+from dtypematrix_worker.records.modes import NOT_AUTOCAST, NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, always
 from dtypematrix_worker.references.bounds import Bounded, masked
@@ -122,6 +122,7 @@ OPS = [
         reference=_scaled,
         result=always("bfloat16"),
         controls=("float8_e4m3fn", "float8_e4m3fnuz"),
+        modes=NOT_AUTOCAST,
         revision=2,
     ),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from dtypematrix_worker.records.inputs import factors, random_state, tensor
 from dtypematrix_worker.records.number_formats import FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, always, exempt
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _FIXED_FORMS = exempt(*KINDS, because="Its inputs are chosen to lose nothing on the way, and others would.")
 

@@ -14,7 +14,7 @@ from dtypematrix_worker.records.inputs import Shape, random_state, repeated, ten
 from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor, always, exempt
 from dtypematrix_worker.references.bounds import plain
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _BFLOAT16, _INT32, _INT8, _UINT8 = (FORMATS[name] for name in ("bfloat16", "int32", "int8", "uint8"))
 _TERMS = 128

@@ -11,7 +11,7 @@ from dtypematrix_worker.records.inputs import moderate, tensor
 from dtypematrix_worker.records.number_formats import FLOAT32, FORMATS, Array, Format
 from dtypematrix_worker.records.op import Case, Op, always, exempt
 from dtypematrix_worker.references.bounds import Bounded, masked, plain
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _LOWEST = -128
 _HIGHEST = 127

@@ -10,7 +10,7 @@ from functools import partial
 from dtypematrix_worker.ops import scaled_mm
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Case, Op, exempt
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _E4M3 = FORMATS["float8_e4m3fn"]
 _E8M0 = FORMATS["float8_e8m0fnu"]

@@ -11,7 +11,7 @@ from dtypematrix_worker.records.inputs import LENGTH, moderate, random_state, te
 from dtypematrix_worker.records.number_formats import Format
 from dtypematrix_worker.records.op import Calls, Case, Op, always, exempt
 from dtypematrix_worker.references.bounds import plain
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 _SHAPE = (LENGTH,)
 _LOSS_SCALE = 4.0

@@ -30,4 +30,5 @@ MODE_RULES: dict[Mode, ModeRules] = {
 
 ALL_MODES = tuple(MODE_RULES)
 ONLY_BACKWARD = tuple(mode for mode, rules in MODE_RULES.items() if rules.checks_gradients)
+NOT_AUTOCAST = tuple(mode for mode, rules in MODE_RULES.items() if not rules.autocasts)
 NOT_BACKWARD = tuple(mode for mode in ALL_MODES if mode not in ONLY_BACKWARD)

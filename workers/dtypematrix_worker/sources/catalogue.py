@@ -33,7 +33,7 @@ from dtypematrix_worker.runner.protocol import (
     Scripted,
 )
 from dtypematrix_worker.runner.scripts import ScriptedCall
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Raise it when a change to choosing samples or to checking them could alter verdicts.
 REVISION = "opinfo.6"

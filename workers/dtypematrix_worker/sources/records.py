@@ -23,7 +23,7 @@ from dtypematrix_worker.runner.judge.expected import Output
 from dtypematrix_worker.runner.judge.findings import Finding, worst
 from dtypematrix_worker.runner.protocol import Outputs, Pick
 from dtypematrix_worker.runner.scripts import ScriptedCall, checks_for, narrowing, sample_of
-from dtypematrix_worker.runner.variations.plan import KINDS, KINDS_THAT_SHOULD_RUN
+from dtypematrix_worker.runner.variations.kinds import KINDS, KINDS_THAT_SHOULD_RUN
 from dtypematrix_worker.sources.trials import as_in_the_plain_call, decoded, findings_for, formats_of, planned_trials
 from dtypematrix_worker.sources.variations import varied_trials
 from dtypematrix_worker.sources.wide_samples import with_a_wide_sample

@@ -24,14 +24,14 @@ from dtypematrix_worker.runner.judge.expected import Expected
 from dtypematrix_worker.runner.judge.extremes import can_check_overflow
 from dtypematrix_worker.runner.judge.ranges import Array
 from dtypematrix_worker.runner.variations import edges, sizes
-from dtypematrix_worker.runner.variations.plan import (
+from dtypematrix_worker.runner.variations.kinds import (
     COMPILED_KINDS,
     EAGER_KINDS,
     LONG_KINDS,
     OTHER_THREADS,
     SCALARS_THAT_ROUND,
-    Plan,
 )
+from dtypematrix_worker.runner.variations.plan import Plan
 
 # A family of dtypes shares the plan that is made from the cases in one of them, whose values the others can hold.
 _PLANNED_IN = {"float": "bfloat16", "complex": "complex32", "int": "uint8", "bool": "bool"}

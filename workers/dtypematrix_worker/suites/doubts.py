@@ -11,7 +11,7 @@ from dtypematrix_worker.ops import RECORDS
 from dtypematrix_worker.runner.judge.defaults import loose_default_for
 from dtypematrix_worker.runner.judge.findings import Finding
 from dtypematrix_worker.runner.loaded_backends import backend_named
-from dtypematrix_worker.runner.variations.plan import LONG_KINDS
+from dtypematrix_worker.runner.variations.kinds import LONG_KINDS
 from dtypematrix_worker.sources.trials import findings_for, planned_trials
 
 _ONLY_COPYING = replace(RECORDS["clone"], calls={"torch": "x"})

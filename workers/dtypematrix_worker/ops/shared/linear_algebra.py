@@ -29,7 +29,7 @@ from dtypematrix_worker.records.inputs import Domain
 from dtypematrix_worker.records.modes import NOT_BACKWARD
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, ResultRule, exempt, floating_dtype
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Sums of a few products of these fit every format.
 _FACTOR = Domain(0.5, 1, largest_integer=1)

@@ -26,7 +26,7 @@ from dtypematrix_worker.records.inputs import Domain, tensor
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Op, Tensor, exempt
 from dtypematrix_worker.runner.variations import edges
-from dtypematrix_worker.runner.variations.plan import MAGNITUDE_KINDS
+from dtypematrix_worker.runner.variations.kinds import MAGNITUDE_KINDS
 
 _SCORES = values(3, 5)
 _PAIRS = form("matrices", x=_SCORES, y=values(3, 5, seed=1))

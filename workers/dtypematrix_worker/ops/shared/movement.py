@@ -10,7 +10,7 @@ from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Calls, Op, exempt
 from dtypematrix_worker.references.bounds import Bounded
 from dtypematrix_worker.runner.variations import edges
-from dtypematrix_worker.runner.variations.plan import MAGNITUDE_KINDS
+from dtypematrix_worker.runner.variations.kinds import MAGNITUDE_KINDS
 
 _VECTOR = form("vector", x=values(7))
 _MATRIX = form("matrix", x=values(5, 7))

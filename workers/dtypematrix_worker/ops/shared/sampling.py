@@ -11,7 +11,7 @@ from dtypematrix_worker.records.inputs import Shape, filled
 from dtypematrix_worker.records.number_formats import Array, Format
 from dtypematrix_worker.records.op import Calls, Case, Op, ResultRule, exempt
 from dtypematrix_worker.runner.judge import distributions
-from dtypematrix_worker.runner.variations.plan import KINDS
+from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # (a generator, the result's shape, the cell's format) -> draws
 Sampler = Callable[[np.random.Generator, Shape, Format], Any]

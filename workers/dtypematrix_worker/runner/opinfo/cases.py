@@ -16,7 +16,7 @@ from ..judge import distributions
 from ..judge.calls import Call, Role
 from ..variations import contexts
 from ..variations.autocast import arrivals
-from ..variations.plan import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
+from ..variations.kinds import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
 from .options import without_option

@@ -106,6 +106,7 @@ _QUIRKS: list[tuple[str, Quirk, str]] = [
     ("to", Quirk.NOT_VARIED, "A second tensor only names a dtype, and the record of `cast` has the values."),
     ("rms_norm", Quirk.NO_OTHER_VALUES, "Its default eps is that of the dtype, so a wider one gives another result."),
     ("var std", Quirk.NO_NUMPY, "NumPy's divides by n, and torch's by n - 1. Their records do as torch does."),
+    ("equal", Quirk.NO_NUMPY, "The catalogue's broadcasts its operands, where torch's compares their shapes."),
     ("ihfft2", Quirk.NO_NUMPY, "The catalogue names SciPy's ihfftn, which transforms every axis."),
     ("angle", Quirk.NO_NUMPY_IF_VARIED, "NumPy's gives pi for -0.0."),
     ("frac", Quirk.NO_NUMPY_IF_VARIED, "NumPy's gives zero at infinity."),

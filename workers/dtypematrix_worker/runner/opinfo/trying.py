@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -13,26 +11,23 @@ import torch
 
 from ..errors import is_about_a_number, is_about_a_value
 from ..frameworks.adapter import fell_back
-from ..graphs import GraphPart, run_compiled, suits
 from ..judge import distributions
-from ..judge.calls import Call, Context
+from ..judge.calls import Call
 from ..judge.defaults import promised_eps
 from ..judge.expected import Expected
 from ..judge.findings import Finding, Reference, worst
 from ..judge.judging import UNCHECKED, is_right
 from ..judge.tolerance import Tolerance
-from ..protocol import Accepted, EnterStage, Judged, NoSay, Raised, RaisedOn, Reply, Stage
+from ..protocol import Accepted, Judged, NoSay, Raised, RaisedOn, Reply
 from .accuracy import accuracy_in
-from .arguments import Arguments, build, plain
+from .arguments import plain
+from .calling import CellCaller
 from .cases import EntryCase, Purpose
 from .checking import EntryCheck
 from .describing import describe
-from .evaluation import NoSuchForm, Subject, threads_of
-from .family import Family
 from .randomness import DistributionCheck
-from .settings import CallSource
 from .survey import CONTROLS
-from .tensors import as_output, bits_of, name_of, outputs_in, range_of, tensors_in
+from .tensors import as_output, bits_of, name_of, outputs_in, range_of
 
 # Every form is run, but some stand for the rest when it comes to values.
 _MOST_FORMS_JUDGED = 12
@@ -49,109 +44,7 @@ class Tried:
     reply: Raised | Accepted | None = None
 
 
-@dataclass
-class CellTrier:
-    subject: Subject
-    family: Family
-    dtype: Any
-    adapter: Any
-    enter: EnterStage
-    # The warnings of the job at hand.
-    caught: list[Any]
-    loose_defaults: list[str]
-    _stage: Stage = "setup"
-    # For each call that was compiled with others, a namespace with its result, or what it raised.
-    _compiled: dict[Call, dict[str, Any] | Exception] = field(default_factory=dict)
-
-    @property
-    def _device(self) -> Any:
-        return self.adapter.device if self.adapter.backend.is_accelerator else None
-
-    def _enter(self, stage: Stage) -> None:
-        self._stage = stage
-        self.enter(stage)
-
-    def _arguments(self, call: Call, dtype: Any, via: Any) -> Arguments:
-        """It leaves the trier ready to make the call."""
-        self._enter("setup")
-        if self._device is not None and (via is not None or call is not call.seed.call):
-            self._check_is_valid(call, via or dtype)
-        arguments = build(call, dtype, self._device, via)
-        # Elsewhere a copy to the device has ended when it returns.
-        if self.adapter.backend.torch_defers_calls:
-            self.adapter.finish(tensors_in(arguments))
-        self.adapter.backend.torch_forget_fallbacks()
-        self._enter("call")
-        return arguments
-
-    def _accepted(self, call: Call, dtype: Any, via: Any = None) -> Accepted:
-        arguments = self._arguments(call, dtype, via)
-        accepted: Accepted = self.adapter.dry_call(lambda: self._made(self.subject, call, dtype, arguments))
-        return accepted
-
-    def _outputs(self, subject: Subject, call: Call, dtype: Any, via: Any = None) -> list[Any]:
-        arguments = self._arguments(call, dtype, via)
-        with threads_of(call):
-            outputs = self._made(subject, call, dtype, arguments)
-        self.adapter.finish(outputs)
-        self._enter("read")
-        return outputs
-
-    def _made(self, subject: Subject, call: Call, dtype: Any, arguments: Arguments) -> list[Any]:
-        """A control of a call under autocast is a plain call."""
-        if not subject.compiles and not (subject.autocasts and dtype == self.dtype):
-            return subject.on(call, arguments)
-        source = replace(self.source_of(call), dtype=dtype)
-        if subject.compiles and not suits(call.context, range_of(dtype), source.result):
-            raise NoSuchForm
-        namespace = self._compiled.pop(call, None)
-        if isinstance(namespace, Exception):
-            raise namespace
-        if namespace is None:
-            namespace = self.adapter.namespace() | source.variables(arguments)
-            if subject.compiles:
-                self.adapter.forget_compiled()
-            exec(source.statements(), namespace)
-        return outputs_in(namespace["result"])
-
-    def _plain_outputs(self, call: Call) -> list[Any]:
-        """What a compiled call gives without the compiler. Empty if that raises."""
-        try:
-            return self.subject.eager.on(call, build(call, self.dtype, self._device)) if self.subject.compiles else []
-        except Exception:
-            if not self.adapter.is_alive():
-                raise
-            return []
-
-    def source_of(self, call: Call) -> CallSource:
-        plain_outputs = self._plain_outputs(call) if call.context is not Context.ALONE else []
-        result = range_of(plain_outputs[0].dtype) if len(plain_outputs) == 1 else None
-        return CallSource(self.subject_for(call), call, self.dtype, result)
-
-    def compile_together(self, calls: Sequence[Call]) -> None:
-        """Ahead of trying them. A second try is alone, so what is reported does not hang on the other calls."""
-
-        def namespace_of(source: CallSource) -> dict[str, Any]:
-            return dict(self.adapter.namespace() | source.variables(build(source.call, self.dtype, self._device)))
-
-        # A random op's draws would hang on those before it.
-        sources = [self.source_of(each) for each in calls if not self.family.facts(each.seed).is_random]
-        sources = [each for each in sources if suits(each.call.context, range_of(self.dtype), each.result)]
-        found = run_compiled(
-            self.adapter, [GraphPart(each.to_compile(), partial(namespace_of, each)) for each in sources]
-        )
-        if not fell_back(self.caught) and not self.adapter.counted_fallback():
-            self._compiled = {each.call: outcome for each, outcome in zip(sources, found)}
-
-    def _check_is_valid(self, call: Call, dtype: Any) -> None:
-        """Raise what the CPU raises for these values. A GPU checks them with an assert, which costs its context."""
-        runs_in = self.family.facts(call.seed).runs_in
-        if runs_in is not None:
-            self.subject.forward.run(plain(call, keeps_aliases=False), runs_in, via=dtype)
-
-    def subject_for(self, call: Call) -> Subject:
-        return replace(self.subject, is_elementwise=True) if call.is_elementwise else self.subject
-
+class CellTrier(CellCaller):
     def check(self, case: EntryCase, call: Call) -> EntryCheck | DistributionCheck:
         """It makes the call."""
         facts = self.family.facts(call.seed)
@@ -171,7 +64,7 @@ class CellTrier:
             self._outputs(subject, call, self.dtype),
             self.family.memory,
             is_eager_cpu=self._device is None and subject.mode == subject.eager.mode,
-            plain_outputs=self._plain_outputs(call),
+            plain_outputs=outputs_in(self._plain_result(call)) if subject.compiles else [],
             autocasts=subject.autocasts,
             looks_outside=not subject.backward or case.purpose is Purpose.FORM,
             promised_eps=promised_eps(subject.info.name, name_of(self.dtype), self.loose_defaults, call.terms > 0),

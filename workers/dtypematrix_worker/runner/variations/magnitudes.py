@@ -70,3 +70,12 @@ def with_a_nan(values: Array) -> Array:
 def one_nan(call: Call, numbers: NumberRange) -> Iterator[Call]:
     if numbers.has_nan:
         yield call.with_values(call.data_positions[:1], with_a_nan)
+
+
+BY_KIND = {
+    "large values": large_values,
+    "small values": small_values,
+    "large mean": large_mean,
+    "constant rows": constant_rows,
+    "one NaN": one_nan,
+}

@@ -1,4 +1,4 @@
-"""Which variations an op gets, under which names. What does not depend on the dtype is worked out once."""
+"""Which variations an op gets. What does not depend on the dtype is worked out once."""
 
 from __future__ import annotations
 
@@ -11,49 +11,7 @@ from typing import Callable
 from ..judge.calls import Call, Context, Evaluate, Form, Layout
 from ..judge.ranges import NumberRange
 from . import contexts, edges, forms, integers, magnitudes, scalars, sizes
-
-_MAGNITUDES = {
-    "large values": magnitudes.large_values,
-    "small values": magnitudes.small_values,
-    "large mean": magnitudes.large_mean,
-    "constant rows": magnitudes.constant_rows,
-    "one NaN": magnitudes.one_nan,
-}
-MAGNITUDE_KINDS = tuple(_MAGNITUDES)
-# Their calls are large enough to be split between threads.
-LONG_KINDS = ("real sizes", "real sizes, channels last", "terms that cancel")
-OTHER_THREADS = "other threads"
-SCALARS_THAT_ROUND = "scalars that round"
-# A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
-KINDS_THAT_SHOULD_RUN = (
-    "real sizes",
-    "real sizes, channels last",
-    "other layouts",
-    "other ranks",
-    "optional arguments",
-)
-# The names of the edge cases. History compares cases by name, so these stay as they are.
-EAGER_KINDS = (
-    *edges.SPECIAL_KINDS,
-    *edges.SWEEP_KINDS,
-    *_MAGNITUDES,
-    *LONG_KINDS,
-    "other layouts",
-    "other ranks",
-    "in place",
-    "out argument",
-    "one tensor twice",
-    "float32 operands",
-    "large integers",
-    "scalars out of range",
-    "integers that wrap",
-    "optional arguments",
-    "boundary scalars",
-    SCALARS_THAT_ROUND,
-    OTHER_THREADS,
-)
-COMPILED_KINDS = (*contexts.BY_KIND, contexts.CONSTANTS, SCALARS_THAT_ROUND)
-KINDS = {*EAGER_KINDS, *COMPILED_KINDS}
+from .kinds import OTHER_THREADS, SCALARS_THAT_ROUND
 
 # How many of an op's ordinary calls are varied, and how many grown calls it gets.
 _SEEDS_TO_GROW = 6
@@ -236,9 +194,9 @@ class Plan:
             return list(self._edge_values(kind, numbers))
         if kind in contexts.BY_KIND:
             return [replace(each, context=contexts.BY_KIND[kind]) for each in self._to_surround(kind, numbers)]
-        if kind in _MAGNITUDES:
+        if kind in magnitudes.BY_KIND:
             is_wanted = self.may_change_values and not numbers.is_integral
-            return [each for seed in self._compound if is_wanted for each in _MAGNITUDES[kind](seed, numbers)]
+            return [each for seed in self._compound if is_wanted for each in magnitudes.BY_KIND[kind](seed, numbers)]
         makers: dict[str, Callable[[NumberRange], Iterable[Call]]] = {
             "real sizes": self._at_real_sizes,
             "real sizes, channels last": self._at_real_sizes_channels_last,
