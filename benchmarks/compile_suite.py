@@ -14,7 +14,6 @@ with tempfile.TemporaryDirectory() as folder:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/suite"
     options = ("--mode", "compile", "--dtype", "float32,bfloat16,float16", "--device", "cpu", "--runners", "2")
     suite = measure(*DTYPEMATRIX, "probe", *options, *sys.argv[1:])
-print(
-    f"one function {baseline.seconds:.1f} s, the suite {suite.seconds:.1f} s: {suite.seconds / baseline.seconds:.1f} times"
-)
+print(f"one function {baseline.seconds:.1f} s, the suite {suite.seconds:.1f} s")
+print(f"The suite takes {suite.seconds / baseline.seconds:.1f} times as long.")
 sys.exit(not verdict("minutes on two cores", suite.seconds / 60, at_most=15))
