@@ -2,6 +2,8 @@
 
 In public_faults.csv, `case` names the case that shows the reported fault, or is `refused` for a refusal. It is empty if
 none does: other bad news in the same cell does not count. With --all, each cell's bad news is printed, to label from.
+`at_first_count` says whether it was flagged before anyone who wrote the probes had read these reports. Only that count
+tells how the probes would fare on the next report.
 """
 
 import csv
@@ -43,6 +45,8 @@ def is_flagged(row: dict[str, str]) -> bool:
 
 
 with Path(__file__).with_suffix(".csv").open(newline="", encoding="utf-8") as file:
-    flagged = [is_flagged(row) for row in csv.DictReader(file)]
-print(f"{sum(flagged)} of {len(flagged)} are flagged.")
-sys.exit(not verdict("share that is missed", 1 - sum(flagged) / len(flagged), at_most=0.3))
+    rows = list(csv.DictReader(file))
+flagged = [row for row in rows if is_flagged(row)]
+at_first = [row for row in flagged if row["at_first_count"] == "yes"]
+print(f"{len(flagged)} of {len(rows)} are flagged, and {len(at_first)} of them were at the first count.")
+sys.exit(not verdict("share missed at the first count", 1 - len(at_first) / len(rows), at_most=0.3))

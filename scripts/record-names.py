@@ -189,8 +189,12 @@ class Names:
         return OpMeaning(chosen[0]) if len(chosen) == 1 else meaning
 
     def _add_modules(self, modules: Iterable[dict[str, Any]]) -> None:
+        functions = {canonical_op(each["name"]) for each in self._entries}
         for module in modules:
-            if meaning := self._of_a_module(module):
+            # A few modules are probed themselves, under their own names.
+            own = _OPS_BY_FOLDED_NAME.get(fold(module["name"].lower()))
+            itself = OpMeaning(own) if own and own not in functions else None
+            if meaning := self._of_a_module(module) or itself:
                 self.rows.setdefault(MODULE_PREFIX + module["name"].lower(), ("module", meaning))
 
     def _add_the_rest(self) -> None:

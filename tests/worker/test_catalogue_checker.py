@@ -17,7 +17,7 @@ from dtypematrix_worker.runner.frameworks.torch_adapter import TorchAdapter
 from dtypematrix_worker.runner.opinfo.service import Catalogue
 from dtypematrix_worker.runner.protocol import EntryJob, Judged, Pick, Raised
 from dtypematrix_worker.runner.scripts import ScriptedCall
-from dtypematrix_worker.runner.variations.kinds import COMPILED_KINDS
+from dtypematrix_worker.runner.variations import contexts
 
 
 @pytest.fixture(scope="module")
@@ -282,6 +282,17 @@ def test_a_comparison_that_falls_otherwise_when_compiled_is_found(catalogue, mon
     assert wrong_with(catalogue, monkeypatch, "eq", "bfloat16", mode="compile") == {"scalars that round"}
 
 
+def test_a_gradient_that_refuses_dtypes_which_its_op_takes_is_listed(catalogue, monkeypatch):
+    def refuses_later(first, second, **options):
+        result = torch.atan2(first, second)
+        if first.dtype != second.dtype and result.requires_grad:
+            result.register_hook(lambda _: first.flatten() @ second.flatten())
+        return result
+
+    assert "another dtype" not in wrong_with(catalogue, monkeypatch, "atan2", "float32", mode="backward")
+    assert "another dtype" in wrong_with(catalogue, monkeypatch, "atan2", "float32", refuses_later, "backward")
+
+
 def test_the_scripts_of_right_cases_pass(catalogue, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
@@ -290,7 +301,10 @@ def test_the_scripts_of_right_cases_pass(catalogue, monkeypatch):
     jobs += [EntryJob("script", "flip", "complex64", "forward", "other layouts")]
     jobs += [EntryJob("script", "t", "float8_e4m3fn", "forward", "real sizes")]
     jobs += [EntryJob("script", "uniform", "float16", "forward", "distribution")]
-    jobs += [EntryJob("script", "add", "bfloat16", "compile", case) for case in COMPILED_KINDS]
+    jobs += [
+        EntryJob("script", "add", "bfloat16", "compile", case)
+        for case in (*contexts.BY_KIND, contexts.CONSTANTS, "scalars that round")
+    ]
     jobs += [EntryJob("script", "addmm", "float16", "forward", case) for case in ("boundary scalars", "other threads")]
     jobs += [EntryJob("script", "rnn", "bfloat16", "autocast", "first in the dtype: 3-D, tensors, training=False")]
     replies = [catalogue.handle(replace(job, pick=Pick(), wants_checks=True), lambda stage: None) for job in jobs]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from dtypematrix_worker.execution.targets import Target
-from dtypematrix_worker.runner.variations.kinds import EAGER_KINDS
+from dtypematrix_worker.runner.variations.kinds import EAGER_KINDS, MIXED_KINDS
 from dtypematrix_worker.suites.selection import select
 from dtypematrix_worker.suites.sweep import Limits, sweep
 from support import ROOT
@@ -21,7 +21,7 @@ CELLS = {
     ("int64", "forward"): "div,pad.constant",
 }
 # torch has no fault of these kinds on a CPU. test_broken_ops.py and test_catalogue_checker.py plant some.
-WITHOUT_A_FAULT = {"other layouts", "in place", "float32 operands", "integers that wrap", "other threads"}
+WITHOUT_A_FAULT = {"other layouts", "in place", *MIXED_KINDS, "integers that wrap", "other threads"}
 
 
 def test_the_script_of_each_kind_of_caveat_fails(warm_hosts, tmp_path):

@@ -361,6 +361,8 @@ class EntryJob(CatalogueJob):
     # Without a case, the job is about the cell's samples, or else about its variations.
     case: str | None = None
     of_variations: bool = False
+    # Kinds of variation that the cell's record has tried.
+    without: tuple[str, ...] = ()
     # Make only the catalogue's own calls.
     is_cautious: bool = False
     pick: Pick | None = None

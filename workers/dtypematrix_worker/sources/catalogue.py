@@ -33,6 +33,7 @@ from dtypematrix_worker.runner.protocol import (
     Scripted,
 )
 from dtypematrix_worker.runner.scripts import ScriptedCall
+from dtypematrix_worker.runner.variations import edges
 from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Raise it when a change to choosing samples or to checking them could alter verdicts.
@@ -84,7 +85,8 @@ class EntrySource:
     def _job(self, want: EntryWant, case: str | None = None, **rest: Any) -> EntryJob:
         case = case and case.removeprefix(self.prefix)
         about = (self.entry.name, self.cell.dtype, self.cell.mode)
-        return EntryJob(want, *about, case, is_cautious=self._is_cautious, **rest)
+        without = edges.KINDS if self.prefix and MODE_RULES[self.cell.mode].compiles else ()
+        return EntryJob(want, *about, case, without=without, is_cautious=self._is_cautious, **rest)
 
     def _named(self, listed: CaseList) -> dict[str, bool]:
         """Whether each is an edge case."""

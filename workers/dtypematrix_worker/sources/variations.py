@@ -49,8 +49,8 @@ _MOST_IF_COMPILED = {
     "large integers": 2,
     "integers that wrap": 1,
 }
-# These need a setting of the framework's, or its word on how a scalar is read.
-_ONLY_FOR_ENTRIES = (OTHER_THREADS, SCALARS_THAT_ROUND)
+# These need a setting of the framework's, or its word on how a scalar is read and how dtypes are promoted.
+_ONLY_FOR_ENTRIES = (OTHER_THREADS, SCALARS_THAT_ROUND, "another dtype")
 
 
 def _is_a_seed(case: Case) -> bool:

@@ -67,6 +67,8 @@ class Operand:
     layout: Layout = Layout.CONTIGUOUS
     # It stays in float32 beside a narrower float, as a weight or a mask does under autocast.
     in_float32: bool = False
+    # It is real beside complex numbers, float32 beside float64, and float64 beside any other float.
+    is_of_another_dtype: bool = False
     # It is the very tensor that is passed at this earlier position.
     same_as: int | None = None
     # It has one value throughout, and a compiled function makes it for itself.

@@ -10,7 +10,7 @@ import torch
 
 from ..judge.calls import Call, Form, Layout, Operand
 from .samples import Sample
-from .tensors import as_array, convert, mapped, range_of, through_storage
+from .tensors import as_array, convert, mapped, range_of, real_of, through_storage
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -62,9 +62,14 @@ def unarranged(call: Call, position: int, dtype: Any, device: Any = None, via: A
     if cell_dtype == torch.bool and original.dtype == sample.dtype == torch.uint8 and sample.is_dense:
         tensor = through_storage(tensor, lambda values: values & 1)  # Or nearly all would be true.
     rounded_to = torch.float32 if operand.in_float32 else sample.counterpart(original.dtype, cell_dtype)
+    computed_in = sample.counterpart(original.dtype, dtype)
+    if operand.is_of_another_dtype and cell_dtype.is_complex:
+        rounded_to, computed_in = real_of(cell_dtype), real_of(dtype)
+    elif operand.is_of_another_dtype:
+        rounded_to = torch.float32 if cell_dtype == torch.float64 else torch.float64
     if via is None:
         return convert(tensor, rounded_to, device)
-    return convert(convert(tensor, rounded_to), sample.counterpart(original.dtype, dtype), device)
+    return convert(convert(tensor, rounded_to), computed_in, device)
 
 
 def as_held(call: Call, dtype: Any) -> Call:

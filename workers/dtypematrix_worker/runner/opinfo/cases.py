@@ -14,9 +14,9 @@ import torch
 
 from ..judge import distributions
 from ..judge.calls import Call, Role
-from ..variations import contexts
+from ..variations import contexts, forms
 from ..variations.autocast import arrivals
-from ..variations.kinds import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, OTHER_THREADS
+from ..variations.kinds import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, MIXED_KINDS, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
 from .options import without_option
@@ -26,6 +26,7 @@ from .tensors import range_of
 
 _MOST_UNDER_AUTOCAST = 8
 _MOST_GROWN = 6
+_MOST_MIXED = 8
 _DRAWS_FOR_THE_BODY = 2**11
 _ONE_CATEGORY = "impossible draws, of one category"
 # In float16, one draw in thirty million rounds to 0. Among so many rows of categories, a few do.
@@ -141,11 +142,21 @@ class FamilyCases:
         if dtype.is_complex and labels_of(self.subject.info.name):
             return []
         left_out: tuple[str, ...] = () if is_a_cpu else (OTHER_THREADS,)
+        if self.subject.mode == "forward":
+            left_out += MIXED_KINDS[1:]
         if Quirk.OF_A_MATRIX in self.subject.quirks:
             left_out += _NOT_FOR_MATRICES
         if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
             left_out += _NEED_A_WIDER_DTYPE
         return [each for each in (COMPILED_KINDS if self.subject.compiles else EAGER_KINDS) if each not in left_out]
+
+    def _mixed(self, name: str, calls: list[Call], dtype: Any) -> EntryCase:
+        """Those that the plain call takes."""
+        if self.subject.compiles and name == MIXED_KINDS[0]:
+            drawn = (call for each in self.family.random for call in forms.with_float32(each.call, range_of(dtype)))
+            calls += [replace(each, is_varied=True) for each in islice(drawn, 1)]
+        taken = [each for each in calls if self.family.evaluate(each, dtype)]
+        return EntryCase(Purpose.VARIATION_THAT_SHOULD_RUN, taken[:_MOST_MIXED], True)
 
     def case(self, name: str, dtype: Any) -> EntryCase:
         if name == _ONE_CATEGORY and dtype == torch.float16:
@@ -160,6 +171,8 @@ class FamilyCases:
             pairs = [each for call in calls for each in (replace(call, threads=1), call)]
             baseline = [replace(each, is_varied=True) for each in plan.longest_sums]
             return EntryCase(Purpose.THREADS, pairs, True, baseline=baseline)
+        if name in MIXED_KINDS and self.subject.mode != "forward":
+            return self._mixed(name, calls, dtype)
         if name == "real sizes":
             calls += [replace(each, is_varied=True) for each in plan.modest_calls[:_MOST_GROWN]]
         if Quirk.NOT_FAR_BELOW_ZERO in self.subject.quirks:

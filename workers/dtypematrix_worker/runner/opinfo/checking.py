@@ -144,7 +144,9 @@ class EntryCheck:
         else:
             finding = self._by_witnesses() if self.call.terms or not self.call.is_varied else UNCHECKED
         # One seed need not give the same draws in two dtypes.
-        return UNCHECKED if self.facts.is_random and finding.difference else finding
+        is_about_draws = self.facts.is_random and finding.difference is not None
+        is_another_dtype = bool(self.plain_outputs and finding.difference and finding.difference.kind == "dtype")
+        return UNCHECKED if is_about_draws and not is_another_dtype else finding
 
     def _by_witnesses(self) -> Finding:
         """For a dtype that has no wider one. A witness may be the one at fault, so it takes two to convict."""
@@ -221,6 +223,8 @@ class EntryCheck:
         # The least precise dtype that had a part in the two results.
         involved = (self._numbers, output, range_of(evidence.dtype), range_of(evidence.output_dtypes[position]))
         precision = max(involved, key=lambda each: each.eps)
+        if any(each.is_of_another_dtype for each in self.call.operands):
+            precision = max(precision, range_of(torch.float32), key=lambda each: each.eps)
         if self.promised_eps:
             precision = replace(precision, eps=max(precision.eps, self.promised_eps))
         is_as_precise = precision.eps == self._numbers.eps == output.eps and evidence.reference.kind == "torch"

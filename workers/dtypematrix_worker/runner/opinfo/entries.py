@@ -8,7 +8,6 @@ from typing import Any, Callable
 import torch
 
 from .loading import catalogue_module
-from .modules import MODULES
 
 # Names that differ from another op's only in case take those of their kernels.
 _RENAMED = {"T": "numpy_t", "H": "matrix_h"}
@@ -36,7 +35,7 @@ def load_entries() -> dict[str, Any]:
     module: Any = catalogue_module()
     # Random ops' entries reseed on each call, so every call would give the same draws. We do the seeding ourselves.
     module.wrapper_set_seed = _without_seeding
-    entries = {_name(info): info for info in (*module.op_db, *MODULES)}
+    entries = {_name(info): info for info in module.op_db}
     for name, model in _CALLED_LIKE.items():
         if model in entries:
             entries[name] = _called_like(name, entries[model])

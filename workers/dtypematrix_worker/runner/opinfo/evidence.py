@@ -71,7 +71,7 @@ def _values_as_held(call: Call, position: int, dtype: Any) -> Hashable:
         # Rounding takes time, which only a large call repays.
         return as_array(unarranged(call, position, dtype)).tobytes()
     fits = numbers.kind == "int" and numbers.bits >= 8 and values.dtype.kind == "i" and numbers.holds(values).all()
-    return values.tobytes(), operand.in_float32, None if fits else dtype
+    return values.tobytes(), operand.in_float32, operand.is_of_another_dtype, None if fits else dtype
 
 
 def _identity(call: Call, dtype: Any) -> Hashable:

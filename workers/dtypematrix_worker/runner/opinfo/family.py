@@ -6,6 +6,7 @@ import random
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import chain, islice
+from typing import Any
 
 from ..judge.calls import Call
 from ..judge.ranges import Array
@@ -131,10 +132,14 @@ class Family:
         others_run_in = self.facts(self._telling[0]).runs_in
         return runs_in is not None and (not runs_in.is_complex or others_run_in is None or others_run_in.is_complex)
 
+    @property
+    def _is_a_variant(self) -> bool:
+        """Its samples' options are what makes it that variant."""
+        return bool(self.subject.info.variant_test_name)
+
     def _plainest(self) -> Sample:
         simplest = min(self._telling, key=lambda each: len(each.parts))
-        # A variant's options are what makes it that variant.
-        if self.subject.info.variant_test_name or self.subject.is_cautious:
+        if self._is_a_variant or self.subject.is_cautious:
             return simplest
         plainer = (each for each in plainer_calls(simplest) if each.data or not simplest.data)
         return next(filter(self._is_telling, plainer), None) or self._with_required_keywords(simplest)
@@ -176,10 +181,10 @@ class Family:
     def random(self) -> list[Sample]:
         return [each for each in (*self.named.values(), *self._telling) if self.facts(each).is_random]
 
-    def evaluate(self, call: Call) -> list[Array] | None:
+    def evaluate(self, call: Call, dtype: Any = None) -> list[Array] | None:
         """Enough to tell whether a call is valid, and what it does."""
         try:
-            outputs = self.subject.forward.run(call, self.facts(call.seed).runs_in)
+            outputs = self.subject.forward.run(call, dtype or self.facts(call.seed).runs_in)
         except Exception:
             return None
         return [as_array(each) for each in outputs]
@@ -188,7 +193,7 @@ class Family:
         """One attribute at a time, from a call that is valid."""
         forms = [each.seed for each in self.plan.seeds]
         found: list[Sample] = []
-        for tries in with_each_argument(self.subject.info.name, forms):
+        for tries in with_each_argument(self.subject.info.name, forms, only_unset=self._is_a_variant):
             found += islice(filter(self._suits_the_family, islice(tries, _TRIES_FOR_AN_OPTION)), 1)
         return [each.call for each in found if not self.facts(each).is_random]
 
@@ -202,4 +207,6 @@ class Family:
         longest_axis = sizes.MEDIUM if Quirk.NOT_GROWN_FAR in quirks else sizes.LONG
         may_grow = Quirk.NOT_GROWN not in quirks
         may_change_values = Quirk.NO_OTHER_VALUES not in quirks
-        return Plan(calls, self.evaluate, may_grow, may_change_values, longest_axis, self._with_options)
+        return Plan(
+            calls, self.evaluate, may_grow, may_change_values, longest_axis, self._with_options, not self._is_a_variant
+        )

@@ -167,11 +167,13 @@ def _given(sample: Sample, parameter: _Parameter) -> Any:
     return sample.kwargs.get(parameter.name)
 
 
-def with_each_argument(name: str, forms: Sequence[Sample]) -> Iterator[Iterator[Sample]]:
+def with_each_argument(name: str, forms: Sequence[Sample], *, only_unset: bool) -> Iterator[Iterator[Sample]]:
     """For each argument, and each value that none of the forms gives it, those forms with only that changed."""
     tried = set()
     for parameter in _parameters(name):
         given = {each: _given(each, parameter) for each in forms}
+        if only_unset and any(each is not None for each in given.values()):
+            continue
         # Another overload has a tensor there, and a factory's dtype is the cell's.
         able = [each for each in forms if not tensors_in(given[each]) and (each.data or parameter.name != "dtype")]
         # A float64 that stands for the cell's dtype is no request for a wider one.

@@ -31,6 +31,7 @@ from .describing import describe
 from .entries import load_entries
 from .evaluation import Subject
 from .family import Family
+from .modules import MODULES
 from .quirks import Quirk
 from .samples import generating_dtypes, samples_of
 from .scripts import lines_of
@@ -40,7 +41,7 @@ from .trying import CellTrier
 class Catalogue:
     def __init__(self, adapter: Any) -> None:
         self._adapter = adapter
-        self.entries = load_entries()
+        self.entries = load_entries() | {each.name: each for each in MODULES}
         # Those of the entry at hand, by the dtype that generated them. None where that gave no sample.
         self._families: dict[Any, FamilyCases | None] = {}
         self._subject: Subject | None = None
@@ -77,7 +78,8 @@ class Catalogue:
 
 def _about_a_cell(job: EntryJob, cases: FamilyCases, trier: CellTrier) -> CaseList:
     if job.of_variations:
-        names = [(each, True) for each in cases.kinds(trier.dtype, is_a_cpu=not trier.adapter.backend.is_accelerator)]
+        kinds = cases.kinds(trier.dtype, is_a_cpu=not trier.adapter.backend.is_accelerator)
+        names = [(each, True) for each in kinds if each not in job.without]
     else:
         names = [(name, case.is_edge) for name, case in cases.of_samples.items()]
     if job.want == "names":

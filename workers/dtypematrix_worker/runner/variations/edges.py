@@ -77,6 +77,8 @@ def _special_complex_numbers(numbers: NumberRange) -> dict[str, list[Any]]:
         pairs = [(part, other) for part in parts for other in others]
         pairs += [(other, part) for part, other in pairs]
         pairs += [(part, part) for part in parts]
+        # C and NumPy count such a number as infinite.
+        pairs += [(part, math.nan) for part in parts if math.isinf(part)]
         kinds[kind] = [complex(*pair) for pair in pairs]
     return kinds
 

@@ -59,3 +59,12 @@ def with_float32(call: Call, numbers: NumberRange) -> Iterator[Call]:
         yield call.changed(others, widen)
     if len(others) > 1:
         yield call.changed(others[-1:], widen)
+
+
+def with_another_dtype(call: Call, numbers: NumberRange) -> Iterator[Call]:
+    """As with a target from NumPy in float64, or a real factor of a complex tensor."""
+    floats = [position for position, each in enumerate(call.operands) if each.role is not Role.INDICES and each.shape]
+    if numbers.is_integral or numbers.bits < 32 or len(floats) < 2:
+        return
+    for positions in (floats[-1:], floats[:-1]):
+        yield call.changed(positions, lambda each: replace(each, is_of_another_dtype=True))

@@ -6,6 +6,8 @@ MAGNITUDE_KINDS = tuple(magnitudes.BY_KIND)
 # Their calls are large enough to be split between threads.
 LONG_KINDS = ("real sizes", "real sizes, channels last", "terms that cancel")
 OTHER_THREADS = "other threads"
+# An op need not take these. If it does, its gradient must work, and its compiled result must have the same dtype.
+MIXED_KINDS = ("float32 operands", "another dtype")
 SCALARS_THAT_ROUND = "scalars that round"
 # A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
 KINDS_THAT_SHOULD_RUN = (
@@ -26,7 +28,7 @@ EAGER_KINDS = (
     "in place",
     "out argument",
     "one tensor twice",
-    "float32 operands",
+    *MIXED_KINDS,
     "large integers",
     "scalars out of range",
     "integers that wrap",
@@ -35,5 +37,5 @@ EAGER_KINDS = (
     SCALARS_THAT_ROUND,
     OTHER_THREADS,
 )
-COMPILED_KINDS = (*contexts.BY_KIND, contexts.CONSTANTS, SCALARS_THAT_ROUND)
+COMPILED_KINDS = (*contexts.BY_KIND, contexts.CONSTANTS, SCALARS_THAT_ROUND, *MIXED_KINDS, *edges.KINDS)
 KINDS = {*EAGER_KINDS, *COMPILED_KINDS}

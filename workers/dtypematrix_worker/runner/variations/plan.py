@@ -23,6 +23,7 @@ _MOST_LONG_CALLS_IF_WIDE = 1
 _MOST_SHORTER_CALLS = 2
 _MOST_SCALARS = 2
 _SEEDS_WITH_CONSTANTS = 3
+_CUBE = 3.0
 # An odd number leaves uneven parts.
 _THREADS = 3
 # torch gives a thread 32,768 elements at least.
@@ -50,6 +51,8 @@ class Plan:
     longest_axis: int = sizes.LONG
     # Gives ordinary calls that each set one optional argument.
     with_options: Callable[[], Sequence[Call]] = list
+    # False where a Python number is a part of the op's name, as in `norm.inf`.
+    may_change_scalars: bool = True
 
     @cached_property
     def _elementwise(self) -> list[Call]:
@@ -158,8 +161,14 @@ class Plan:
 
     @cached_property
     def _floats(self) -> list[scalars.Scalar]:
-        calls = [*self.seeds, *self.calls_with_options] if self.may_change_values else []
+        calls = [*self.seeds, *self.calls_with_options] if self.may_change_values and self.may_change_scalars else []
         return scalars.scalars_of(calls, self.evaluate)
+
+    @cached_property
+    def _compound_with_floats(self) -> list[Call]:
+        return [
+            each.set_to(_CUBE) for each in self._floats if not each.call.is_elementwise and each.call.data_positions
+        ]
 
     @cached_property
     def longest_sums(self) -> list[Call]:
@@ -196,7 +205,9 @@ class Plan:
             return [replace(each, context=contexts.BY_KIND[kind]) for each in self._to_surround(kind, numbers)]
         if kind in magnitudes.BY_KIND:
             is_wanted = self.may_change_values and not numbers.is_integral
-            return [each for seed in self._compound if is_wanted for each in magnitudes.BY_KIND[kind](seed, numbers)]
+            # What underflows hangs on options too, such as the order of a norm.
+            seeds = [*self._compound, *self._compound_with_floats] if kind == "small values" else self._compound
+            return [each for seed in seeds if is_wanted for each in magnitudes.BY_KIND[kind](seed, numbers)]
         makers: dict[str, Callable[[NumberRange], Iterable[Call]]] = {
             "real sizes": self._at_real_sizes,
             "real sizes, channels last": self._at_real_sizes_channels_last,
@@ -207,6 +218,7 @@ class Plan:
             "out argument": partial(self._in_forms, [Form.OUT, Form.STRIDED_OUT]),
             "one tensor twice": self._with_one_tensor_twice,
             "float32 operands": self._with_float32,
+            "another dtype": self._with_another_dtype,
             "large integers": self._with_large_integers,
             "scalars out of range": self._with_scalars_out_of_range,
             "integers that wrap": self._with_integers_that_wrap,
@@ -303,6 +315,9 @@ class Plan:
     def _with_float32(self, numbers: NumberRange) -> Iterator[Call]:
         for call in [*self.seeds[:_SEEDS_TO_GROW], *self.modest_calls[:1]]:
             yield from forms.with_float32(call, numbers)
+
+    def _with_another_dtype(self, numbers: NumberRange) -> list[Call]:
+        return [call for seed in self.seeds[:_SEEDS_TO_VARY] for call in forms.with_another_dtype(seed, numbers)]
 
     def _with_large_integers(self, numbers: NumberRange) -> list[Call]:
         return self._beyond_float64 if numbers.kind == "int" and numbers.bits == 64 else []
