@@ -245,6 +245,17 @@ def test_what_goes_wrong_only_under_autocast_is_found(catalogue, monkeypatch):
     assert {each.partition(":")[0] for each in found} == {"first in the dtype", "first in float32"}
 
 
+def test_autocast_meets_sparse_operands_in_float32_and_a_kernels_own_faults(catalogue, monkeypatch):
+    refused = wrong_with(catalogue, monkeypatch, "sparse.sampled_addmm", "bfloat16", None, "autocast", False)
+    assert {each.partition(":")[0] for each in refused} == {"in the dtype", "first in the dtype", "first in float32"}
+    assert "large values" in wrong_with(catalogue, monkeypatch, "linalg.cross", "float16", None, "autocast")
+
+
+def test_a_function_that_only_hands_on_its_arguments_gets_its_kernels_options(catalogue):
+    job = EntryJob("inputs", "nn.functional.max_pool2d", "bfloat16", "forward", "optional arguments")
+    assert catalogue.handle(job, lambda stage: None).described != []
+
+
 def miscompiling(old, new):
     def backend(graph, _):
         for node in graph.graph.nodes:

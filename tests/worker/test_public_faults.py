@@ -53,4 +53,5 @@ def test_a_dtype_that_autocast_does_not_take_is_refused_and_not_run_in_float32(m
         ("linear", "bfloat16"): "supported",
         ("softmax", "bfloat16"): "supported",
     }
+    assert "real sizes" in {each.name for each in results["softmax", "bfloat16"].cases}
     assert results["linear", "bfloat16"].traits["result of float32 operands"] == "bfloat16"

@@ -58,7 +58,8 @@ def job(trial: Trial) -> RunCase:
         prepare=preparation(trial),
         call=call(trial),
         to_compile=_to_compile(trial),
-        traits=trial.case.traits.get(trial.framework, ""),
+        # Under autocast they would speak of the operands as they were before it cast them.
+        traits="" if MODE_RULES[trial.mode].autocasts else trial.case.traits.get(trial.framework, ""),
         settings=settings(trial),
     )
 

@@ -14,5 +14,6 @@ def under_autocast(cases: Sequence[Case], fmt: Format) -> Iterator[Case]:
         names = [name for name, each in case.tensors.items() if each.format is fmt]
         for arrival in arrivals(range(len(names))):
             wide = {names[each]: replace(case.tensors[names[each]], format=FLOAT32) for each in arrival.in_float32}
-            named = replace(case, name=f"{arrival.name}: {case.name}", control=case.name)
+            named = replace(case, name=f"{arrival.name}: {case.name}", control=case.control or case.name)
             yield replace(named, args={**case.args, **wide}, edge=arrival.is_edge)
+    yield from (each for each in cases if each.edge)

@@ -12,7 +12,6 @@ from dtypematrix.names.modes import Mode
 from dtypematrix_worker.records import case_calls
 from dtypematrix_worker.records.case_calls import NotApplicable
 from dtypematrix_worker.records.inputs import filled, repeated, tensor
-from dtypematrix_worker.records.modes import MODE_RULES
 from dtypematrix_worker.records.number_formats import FORMATS, Format
 from dtypematrix_worker.records.op import Case, Op, Tensor
 from dtypematrix_worker.records.trial import Trial
@@ -24,9 +23,9 @@ from dtypematrix_worker.runner.judge.expected import Expected
 from dtypematrix_worker.runner.judge.extremes import can_check_overflow
 from dtypematrix_worker.runner.judge.ranges import Array
 from dtypematrix_worker.runner.variations import edges, sizes
+from dtypematrix_worker.runner.variations.autocast import IN_THE_DTYPE
 from dtypematrix_worker.runner.variations.kinds import (
-    COMPILED_KINDS,
-    EAGER_KINDS,
+    BY_MODE,
     LONG_KINDS,
     OTHER_THREADS,
     SCALARS_THAT_ROUND,
@@ -239,18 +238,19 @@ def _kinds(own: Sequence[Trial]) -> list[str]:
         left_out.update(edges.KINDS)
     if "real sizes" in own[0].op.without:
         left_out.update(LONG_KINDS)
-    kinds = COMPILED_KINDS if MODE_RULES[own[0].mode].compiles else EAGER_KINDS
-    return [kind for kind in kinds if kind not in left_out]
+    return [kind for kind in BY_MODE[own[0].mode] if kind not in left_out]
 
 
 def varied_trials(own: Sequence[Trial], working: Sequence[Trial]) -> dict[str, list[Trial]]:
     """By kind. `own` are the cell's cases, and only those of them that are `working` are varied."""
-    seeds = {each.case.name: _without_upstream(each) for each in working if _is_a_seed(each.case)}
+    # Under autocast, the cases whose operands are all in the dtype go by the names that the plan has.
+    names = (each.case.name.removeprefix(f"{IN_THE_DTYPE}: ") for each in working)
+    seeds = {name: _without_upstream(each) for name, each in zip(names, working, strict=True) if _is_a_seed(each.case)}
     if not seeds:
         return {}
     first = own[0]
-    # Under autocast the kernels are those of `forward`, and what an op should do with packed pairs is not defined.
-    if MODE_RULES[first.mode].autocasts or first.format.packed:
+    # What an op should do with packed pairs is not defined.
+    if first.format.packed:
         return {}
     try:
         family = _family(first.op, first.framework, first.mode, first.format.kind)

@@ -53,7 +53,7 @@ def unarranged(call: Call, position: int, dtype: Any, device: Any = None, via: A
     sample: Sample = call.seed
     operand = call.operands[position]
     original = sample.tensors[position]
-    if is_untouched(call, position):
+    if is_untouched(call, position) or original.layout != torch.strided:
         tensor = original.detach()
     else:
         tensor = torch.from_numpy(np.array(operand.values, order="C"))

@@ -16,7 +16,7 @@ from ..judge import distributions
 from ..judge.calls import Call, Role
 from ..variations import contexts, forms
 from ..variations.autocast import arrivals
-from ..variations.kinds import COMPILED_KINDS, EAGER_KINDS, KINDS, KINDS_THAT_SHOULD_RUN, MIXED_KINDS, OTHER_THREADS
+from ..variations.kinds import BY_MODE, KINDS, KINDS_THAT_SHOULD_RUN, MIXED_KINDS, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
 from .options import without_option
@@ -96,7 +96,7 @@ class FamilyCases:
                 # A factory makes float32 under autocast too, unless it is told otherwise.
                 yield f"in the default dtype: {name}", EntryCase(Purpose.FORM, [without_option(sample, "dtype").call])
                 continue
-            for arrival in arrivals(floats if sample.is_dense else []):
+            for arrival in arrivals(floats):
                 call = sample.call.changed(arrival.in_float32, lambda each: replace(each, in_float32=True))
                 yield f"{arrival.name}: {name}", EntryCase(Purpose.FORM, [call], arrival.is_edge)
 
@@ -135,8 +135,8 @@ class FamilyCases:
         return cases
 
     def kinds(self, dtype: Any, is_a_cpu: bool) -> list[str]:
-        # Under autocast the kernels are those of `forward`. Nothing but a view or a copy runs in a dtype of 4 bits.
-        if self.subject.autocasts or range_of(dtype).bits == 4:
+        # Nothing but a view or a copy runs in a dtype of 4 bits.
+        if range_of(dtype).bits == 4:
             return []
         # A loss that takes labels means nothing for complex numbers, even where it runs.
         if dtype.is_complex and labels_of(self.subject.info.name):
@@ -148,7 +148,7 @@ class FamilyCases:
             left_out += _NOT_FOR_MATRICES
         if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
             left_out += _NEED_A_WIDER_DTYPE
-        return [each for each in (COMPILED_KINDS if self.subject.compiles else EAGER_KINDS) if each not in left_out]
+        return [each for each in BY_MODE[self.subject.mode] if each not in left_out]
 
     def _mixed(self, name: str, calls: list[Call], dtype: Any) -> EntryCase:
         """Those that the plain call takes."""

@@ -114,19 +114,6 @@ class EntryCheck:
             return {} if was_rounded or self.tensors[0].isnan().any() else contexts.UNROUNDED
         return {}
 
-    def _as_without_the_compiler(self) -> list[Expected]:
-        """A scalar may be rounded or not, but a comparison with it must fall the same way."""
-        reference = Reference("torch", self._numbers.name)
-        return [
-            Expected(
-                each.values,
-                reference,
-                error=None if each.numbers.is_integral else np.full(each.shape, self._numbers.eps),
-                tolerance=Tolerance(self._numbers, each.numbers),
-            )
-            for each in map(as_output, self.plain_outputs)
-        ]
-
     def finding(self) -> Finding:
         finding = self._finding()
         traits = self._traits()
@@ -136,8 +123,10 @@ class EntryCheck:
         best = self._best
         if best is None:
             return UNCHECKED
-        if self.call.readings and self.plain_outputs:
-            return judge(self._held, self.outputs, self._as_without_the_compiler())
+        if self.call.readings and [each.dtype for each in self.plain_outputs] == [torch.bool]:
+            # A compiler may compute with the unrounded scalar, but a comparison with it must fall the same way.
+            eagerly = Expected(as_array(self.plain_outputs[0]), Reference("torch", self._numbers.name))
+            return judge(self._held, self.outputs, [eagerly])
         is_the_same_run = best is self._wide and best.dtype == self.dtype and self.is_eager_cpu
         if not is_the_same_run or self._plain is not self.call:
             finding = self._against(best)

@@ -75,6 +75,7 @@ def _of_the_python_function(name: str) -> list[_Parameter]:
             each.default is not each.empty,
         )
         for position, each in enumerate(parameters)
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
 
 
@@ -100,7 +101,8 @@ def _of_the_kernels(name: str) -> list[_Parameter]:
 def _parameters(name: str) -> list[_Parameter]:
     # A function that is written in C has no signature, and a method is no attribute of torch.
     with contextlib.suppress(AttributeError, TypeError, ValueError):
-        return _of_the_python_function(name)
+        # One that only hands on `*args`, as `max_pool2d` does, has an empty one.
+        return _of_the_python_function(name) or _of_the_kernels(name)
     return _of_the_kernels(name)
 
 

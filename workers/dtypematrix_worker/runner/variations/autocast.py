@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 # The trait that gives the dtype of the result for operands in float32, which tells whether autocast casts the op.
 RESULT_TRAIT = "result of float32 operands"
+IN_THE_DTYPE = "in the dtype"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ def arrivals(floats: Sequence[int]) -> Iterator[Arrival]:
     """`floats` are the positions of the operands that take the cell's dtype. The plainest comes first."""
     if floats:
         yield Arrival("in float32", floats)
-    yield Arrival("in the dtype", ())
+    yield Arrival(IN_THE_DTYPE, ())
     if len(floats) > 1:
         # An activation from an op that autocast has cast, beside weights.
         yield Arrival("first in the dtype", floats[1:])

@@ -38,4 +38,7 @@ EAGER_KINDS = (
     OTHER_THREADS,
 )
 COMPILED_KINDS = (*contexts.BY_KIND, contexts.CONSTANTS, SCALARS_THAT_ROUND, *MIXED_KINDS, *edges.KINDS)
+# Autocast changes neither layouts nor forms of call, but it does choose which kernel meets these values.
+AUTOCAST_KINDS = (*edges.KINDS, *MAGNITUDE_KINDS, *LONG_KINDS)
+BY_MODE = {"forward": EAGER_KINDS, "backward": EAGER_KINDS, "autocast": AUTOCAST_KINDS, "compile": COMPILED_KINDS}
 KINDS = {*EAGER_KINDS, *COMPILED_KINDS}
