@@ -12,6 +12,9 @@ from hypothesis import settings
 
 from support import free_port, missing, serving
 
+# The tests start hundreds of interpreters, whose idle threads would spin and take a share of the cores.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

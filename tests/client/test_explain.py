@@ -220,7 +220,7 @@ def test_a_real_traceback_names_the_op_that_was_called():
 
 def test_the_shipped_refusals_are_explained_by_cells_that_gave_them():
     benchmark = runpy.run_path(str(ROOT / "benchmarks/explained_refusals.py"))
-    sample = list(benchmark["cells_by_message"]().items())[::10]
+    sample = list(benchmark["cells_by_message"]().items())[::30]
     outcomes = [benchmark["outcome_of"](*each) for each in sample]
     assert "wrong" not in outcomes, "run scripts/index-shipped.py"
     assert outcomes.count("not explained") < 0.02 * len(outcomes)

@@ -59,14 +59,14 @@ def test_an_unfamiliar_status_neither_skips_nor_passes_for_support(answer, suppo
 
 
 def test_unfamiliar_details_leave_the_rest_of_an_answer_readable(answer):
-    answer["mode"] = "autocast"
+    answer["mode"] = "export"
     answer["cases"].append(LATER_CASE)
     answer["evidence"][0] |= {"backend": "npu", "status": "emulated"}
     answer["related"].append({"kind": "workaround", "device": None, "status": "emulated"})
     probe = {**answer, "id": "1", "state": "done", "created_at": "2026-01-01T00:00:00Z", "note": None, "answer": answer}
     with client_told(probe) as client:
         read = client.request_probe(ProbeRequest(dtype="half")).answer
-    assert (read.status, read.mode, read.evidence[0].backend) == ("supported", "autocast", "npu")
+    assert (read.status, read.mode, read.evidence[0].backend) == ("supported", "export", "npu")
     assert [case.status for case in read.cases] == ["supported", "unknown"]
     assert (read.related[-1].kind, read.related[-1].status) == ("workaround", "unknown")
 
@@ -76,7 +76,7 @@ def test_unfamiliar_values_leave_the_rest_of_a_snapshot_readable(document):
     gpu["origin"]["device"] = {"model": "ascend910", "backend": "npu", "arch": "910b"}
     document["names"]["devices"].append([gpu["origin"]["device"], "Ascend 910B"])
     results = run_of(document, "cpu", "2.13.0")["results"]
-    results["add float16 autocast"] = result(op="add", mode="autocast")
+    results["add float16 export"] = result(op="add", mode="export")
     results["add float16 forward"]["caveats"] = [LATER_CASE]
     assert ask(document, "add").status == "supported"
     assert ask(document, device="npu").status == "unsupported"
@@ -97,18 +97,18 @@ def test_a_damaged_result_is_still_an_error(document):
 
 def test_diff_compares_what_it_can_read_of_two_reports(tmp_path):
     npu = {"backend": "npu", "device_name": "Ascend 910B", "arch": "910b"}
-    base = report(result(), result(mode="autocast"), on=npu)
-    head = report(result("emulated"), result("crash", mode="autocast"), on=npu)
+    base = report(result(), result(mode="export"), on=npu)
+    head = report(result("emulated"), result("crash", mode="export"), on=npu)
     for name, body in (("base", base), ("head", head)):
         (tmp_path / f"{name}.json").write_text(json.dumps(body))
     done = run("diff", tmp_path / "base.json", tmp_path / "head.json", "--json")
     found = json.loads(done.stdout)
-    assert (done.returncode, found["only_in_base"], found["items"][0]["mode"]) == (1, 1, "autocast")
+    assert (done.returncode, found["only_in_base"], found["items"][0]["mode"]) == (1, 1, "export")
 
 
 def test_the_server_still_rejects_what_it_does_not_know(lite):
     assert lite.upload(report(result("emulated"))).status_code == 422
-    assert lite.upload(report(result(mode="autocast"))).status_code == 422
+    assert lite.upload(report(result(mode="export"))).status_code == 422
     assert lite.upload(report(result(caveats=[{"name": "a", "status": "crash", "severity": "x"}]))).status_code == 422
     assert lite.upload(report(result(cases=[{"name": "a", "status": "emulated"}]))).status_code == 422
     assert lite.upload(report(result(cases=[{"name": "a", "status": "crash", "kind": "x"}]))).status_code == 422

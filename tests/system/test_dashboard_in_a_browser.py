@@ -204,10 +204,12 @@ def test_no_page_has_a_serious_accessibility_fault_or_overflows(browser, request
     with visiting(browser, url, color_scheme=scheme, viewport={"width": width, "height": 800}) as page:
         for path in paths:
             page.goto(path)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+            # Axe takes most of a minute for the whole grid, whose rows are all made alike.
+            page.evaluate("document.querySelectorAll('tbody tr').forEach((row, n) => n > 25 && n % 40 && row.remove())")
             violations = Axe().run(page).response["violations"]
             serious = [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")]
             assert serious == [], path
-            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
 
 
 def test_a_reports_page_stands_alone_and_opens_each_failures_evidence(browser, tmp_path):

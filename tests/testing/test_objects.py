@@ -57,6 +57,7 @@ def test_an_op_object_is_the_name_that_a_user_would_type(thing, name):
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_the_function_of_each_record_means_what_its_name_means(framework):
     import jax.scipy.linalg  # noqa: F401
+    import torch.nn.attention.flex_attention  # noqa: F401
 
     functions = [each.function for each in recorded_ops(framework).values() if each.function]
     of_one_op = [name for name in functions if functions.count(name) == 1]

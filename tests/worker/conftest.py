@@ -49,8 +49,8 @@ def measure():
 @pytest.fixture(scope="session")
 def cell():
     def one(framework, version, op, dtype, mode="forward"):
-        # Another test needs the whole of torch's forward suites.
-        if framework != "torch" or mode != "forward":
+        # Another test needs the whole of these two forward suites.
+        if (framework, mode) != ("torch", "forward") or version not in ("2.1.2", "2.13.0"):
             return _measure(framework, version, op, dtype, mode)[op, dtype]
         return _measure(framework, version, mode=mode)[op, dtype]
 

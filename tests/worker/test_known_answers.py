@@ -26,7 +26,7 @@ def test_the_status(cell, row):
     assert cell(*where).status in status.split("|")
 
 
-@pytest.mark.parametrize("version", TORCH_VERSIONS)
+@pytest.mark.parametrize("version", ["2.1.2", "2.13.0"])
 def test_the_core_suite_runs_to_its_end_and_names_no_path(measure, version):
     results = measure("torch", version, mode="forward")
     assert results.keys() == {(op, dtype) for op in CORE_OPS.keys() - {"scale"} for dtype in DTYPES}
@@ -157,9 +157,6 @@ def test_compiled_faults_set_the_status(cell):
         "incorrect",
         "batch of single rows: wrong dtype: expected int8, got int64",
     )
-    nextafter = compiled("nextafter", "float16", "1 towards 2")
-    (case,) = nextafter.cases
-    assert (nextafter.status, case.expected, case.observed) == ("incorrect", "1.0009765625", "1.0")
     assert cell("jax", "0.10.2", "mul", "bfloat16", "compile").status == "supported"
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from dtypematrix_worker.execution.targets import Target, opened
 from dtypematrix_worker.ops import RECORDS
+from dtypematrix_worker.runner.opinfo.modules import MODULES
 from dtypematrix_worker.sources import catalogue
 from dtypematrix_worker.sources.lacking import lack_of
 from dtypematrix_worker.suites.selection import select
@@ -75,6 +76,7 @@ def runner(request):
 
 def test_no_op_would_seem_to_be_gone_if_it_left_the_catalogue(runner):
     names = catalogue.entries(runner).keys() - {name for name, op in RECORDS.items() if op.probes("torch")}
+    names -= {each.name for each in MODULES}  # These entries are our own, so every version has them.
     assert len(names) > 600
     assert [name for name in names if lack_of(name, runner)] == []
 

@@ -33,7 +33,7 @@ def test_a_conversion_that_asserts_is_paid_for_in_one_cell(tmp_path):
 
 
 def test_values_that_an_op_rejects_never_reach_the_device(tmp_path):
-    cells = swept(tmp_path, "binary_cross_entropy,multinomial", "float16,int8")
+    cells = swept(tmp_path, "binary_cross_entropy,multinomial", "bfloat16,int8")
     assert [each.status for each in cells.values()] == ["supported", "unsupported"] * 2
     assert lines(tmp_path / "asserts") == []
 
@@ -47,7 +47,7 @@ def test_a_card_that_admits_one_process_is_swept_by_that_one(tmp_path):
 
 def test_the_cpus_runners_are_shown_no_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    job = RunCase("import os", {}, "", "result = torch.tensor(int(os.environ['CUDA_VISIBLE_DEVICES']))", False)
+    job = RunCase("import os", {}, "", "result = torch.tensor(int(os.environ['CUDA_VISIBLE_DEVICES']))")
     with opened(Target(sys.executable, "torch")) as runner:
         (reply,) = runner.run([job], 30)
     assert int.from_bytes(reply.tensors[0].data, "little", signed=True) == -1

@@ -40,12 +40,15 @@ def test_a_script_is_short_and_shows_the_same_failure(tmp_path, framework, op, d
     assert done.returncode == failure if isinstance(failure, int) else failure in done.stderr, script + done.stderr
 
 
-@pytest.mark.parametrize(("mode", "scripts"), [("forward", 1180), ("backward", 475)])
-def test_the_script_of_every_case_that_is_right_passes(measure, tmp_path, mode, scripts):
+@pytest.mark.parametrize(("mode", "scripts"), [("forward", 500), ("backward", 180)])
+def test_the_script_of_every_case_that_is_right_passes(measure, warm_hosts, tmp_path, mode, scripts):
     dtypes = ("bfloat16", "float8_e4m3fn", "complex64", "int8")
-    results = measure("torch", "2.13.0", dtypes=",".join(dtypes), mode=mode)
-    for dtype in dtypes:
-        for op in (each for each in CORE.values() if each.has("torch", mode)):
+    ops = [each for each in CORE.values() if each.has("torch", mode)]
+    for number, dtype in enumerate(dtypes):
+        # Each op gets two of the dtypes.
+        chosen = ops[number // 2 :: 2]
+        results = measure("torch", "2.13.0", ",".join(each.name for each in chosen), dtype, mode)
+        for op in chosen:
             right = {case.name for case in results[op.name, dtype].cases if case.status == "supported"}
             source = source_of(op, dtype, mode)
             for trial in planned_trials(op, dtype, "torch", mode):

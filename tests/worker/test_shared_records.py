@@ -218,7 +218,11 @@ def test_a_serious_caveat_has_a_script_that_fails(cell, framework, version, op, 
     assert "AssertionError" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 
 
-@pytest.mark.parametrize(("op", "dtype"), [("einsum", "float64"), ("mse_loss", "int32"), ("mse_loss", "int64")])
-def test_an_overflow_in_the_reference_is_no_caveat(cell, op, dtype):
+@pytest.mark.parametrize(
+    ("op", "dtype", "status"),
+    # Paddle's mean of integers loses its fraction.
+    [("einsum", "float64", "supported"), ("mse_loss", "int32", "incorrect"), ("mse_loss", "int64", "incorrect")],
+)
+def test_an_overflow_in_the_reference_is_no_caveat(cell, op, dtype, status):
     result = cell("paddle", "3.3.1", op, dtype)
-    assert (result.status, result.caveats) == ("supported", [])
+    assert (result.status, result.caveats) == (status, [])

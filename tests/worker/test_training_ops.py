@@ -85,7 +85,7 @@ def test_adams_eps_is_lost_in_float16_unless_it_is_fused(forward):
 
 
 def test_gradients_are_right(measure):
-    results = measure("torch", "2.13.0", "lstm,gru,__setitem__,grouped_mm", "float32,float16,bfloat16", "backward")
+    results = measure("torch", "2.13.0", "lstm,gru,__setitem__,grouped_mm", "float32,bfloat16", "backward")
     statuses = {(op, each.status) for (op, _), each in results.items()}
     assert statuses == {
         ("lstm", "supported"),

@@ -70,6 +70,7 @@ def _preload(adapter: Adapter, wanted: Preload) -> None:
 def _serve(adapter: Adapter, descriptor: int, log: int) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
+    gc.enable()
     try:
         with contextlib.suppress(EOFError, ConnectionError):
             Session(adapter, Channel(descriptor)).serve()
@@ -91,6 +92,7 @@ def main(framework: str, forks: bool, dry_run: str, imports: list[str]) -> None:
     channel = Channel(os.dup(control.fileno()))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
+    gc.disable()  # This process only imports, and collecting meanwhile would add a fifth to the time.
     kind = ADAPTERS[framework]
     for name, value in kind.variables.items():
         if value is None:

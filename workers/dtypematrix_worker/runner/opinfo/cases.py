@@ -15,7 +15,7 @@ import torch
 from ..judge import distributions
 from ..judge.calls import Call, Role
 from ..variations import contexts, forms
-from ..variations.autocast import arrivals
+from ..variations.autocast import mixtures
 from ..variations.kinds import BY_MODE, KINDS, KINDS_THAT_SHOULD_RUN, MIXED_KINDS, OTHER_THREADS
 from .evaluation import Subject
 from .family import Family
@@ -96,9 +96,9 @@ class FamilyCases:
                 # A factory makes float32 under autocast too, unless it is told otherwise.
                 yield f"in the default dtype: {name}", EntryCase(Purpose.FORM, [without_option(sample, "dtype").call])
                 continue
-            for arrival in arrivals(floats):
-                call = sample.call.changed(arrival.in_float32, lambda each: replace(each, in_float32=True))
-                yield f"{arrival.name}: {name}", EntryCase(Purpose.FORM, [call], arrival.is_edge)
+            for mixture in mixtures(floats):
+                call = sample.call.changed(mixture.in_float32, lambda each: replace(each, in_float32=True))
+                yield f"{mixture.name}: {name}", EntryCase(Purpose.FORM, [call], mixture.is_edge)
 
     def _groups(self) -> dict[str, EntryCase]:
         family = self.family

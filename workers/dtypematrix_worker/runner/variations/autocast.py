@@ -11,7 +11,7 @@ IN_THE_DTYPE = "in the dtype"
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Mixture:
     name: str
     # The operands that are in float32.
     in_float32: Sequence[int]
@@ -19,12 +19,12 @@ class Arrival:
     is_edge: bool = False
 
 
-def arrivals(floats: Sequence[int]) -> Iterator[Arrival]:
+def mixtures(floats: Sequence[int]) -> Iterator[Mixture]:
     """`floats` are the positions of the operands that take the cell's dtype. The plainest comes first."""
     if floats:
-        yield Arrival("in float32", floats)
-    yield Arrival(IN_THE_DTYPE, ())
+        yield Mixture("in float32", floats)
+    yield Mixture(IN_THE_DTYPE, ())
     if len(floats) > 1:
         # An activation from an op that autocast has cast, beside weights.
-        yield Arrival("first in the dtype", floats[1:])
-        yield Arrival("first in float32", floats[:1], is_edge=True)
+        yield Mixture("first in the dtype", floats[1:])
+        yield Mixture("first in float32", floats[:1], is_edge=True)
