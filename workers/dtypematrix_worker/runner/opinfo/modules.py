@@ -66,7 +66,7 @@ class ModuleEntry:
         exec(self.source, namespace)
         return namespace
 
-    @property
+    @cached_property
     def op(self) -> Any:
         return self._namespace["call_module"]
 
