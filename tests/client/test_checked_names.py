@@ -134,8 +134,8 @@ def test_explain_takes_no_dtype_from_a_scale_or_a_result(message, dtype):
 @pytest.mark.parametrize(("framework", "version"), [("torch", "2.13.0"), ("jax", "0.10.2"), ("paddle", "3.3.1")])
 def test_no_name_of_the_installed_frameworks_borrows_a_cell(framework, version):
     command = [sys.executable, ROOT / "scripts/check-names.py", "--verify", f"--{framework}"]
-    # Every name takes minutes, and is checked whenever the list is written.
-    sample = ["--op", *sorted(listed_ops())[::3]]
+    # Every name takes minutes, and is checked whenever the list is written. These four ops share overloads.
+    sample = ["--op", *sorted(listed_ops())[::3], "max", "maximum", "min", "minimum"]
     checked = subprocess.run([*command, python_for(framework, version), *sample], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
     assert int(checked.stdout.split()[0]) > 80

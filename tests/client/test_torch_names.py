@@ -81,9 +81,7 @@ def test_a_backward_kernel_means_its_ops_gradient():
         understand(NAMES, op="gelu_backward", dtype="f16", mode="compile")
 
 
-@pytest.mark.parametrize(
-    "typed", ["torch.cond", "nn.TransformerEncoderLayer", "nn.AdaptiveLogSoftmaxWithLoss", "pad.x"]
-)
+@pytest.mark.parametrize("typed", ["torch.cond", "nn.TransformerDecoder", "nn.AdaptiveLogSoftmaxWithLoss", "pad.x"])
 def test_a_name_that_only_looks_like_an_ops_is_not_taken_for_it(typed):
     assert find_op(typed, catalogue_names()) is None
 
