@@ -25,6 +25,7 @@ from dtypematrix_worker.runner.judge.ranges import Array
 from dtypematrix_worker.runner.variations import edges, sizes
 from dtypematrix_worker.runner.variations.autocast import IN_THE_DTYPE
 from dtypematrix_worker.runner.variations.kinds import (
+    ANOTHER_DTYPE,
     BY_MODE,
     LONG_KINDS,
     OTHER_THREADS,
@@ -49,7 +50,7 @@ _MOST_IF_COMPILED = {
     "integers that wrap": 1,
 }
 # These need a setting of the framework's, or its word on how a scalar is read and how dtypes are promoted.
-_ONLY_FOR_ENTRIES = (OTHER_THREADS, SCALARS_THAT_ROUND, "another dtype")
+_ONLY_FOR_ENTRIES = (OTHER_THREADS, SCALARS_THAT_ROUND, ANOTHER_DTYPE)
 
 
 def _is_a_seed(case: Case) -> bool:

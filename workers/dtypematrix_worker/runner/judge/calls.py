@@ -133,6 +133,11 @@ class Call:
     def data_positions(self) -> list[int]:
         return [position for position, each in enumerate(self.operands) if each.role is Role.DATA]
 
+    @property
+    def positions_in_the_dtype(self) -> list[int]:
+        """Those of the data and the labels, which take the cell's dtype."""
+        return [position for position, each in enumerate(self.operands) if each.role is not Role.INDICES]
+
     def changed(self, positions: Sequence[int], change: Callable[[Operand], Operand]) -> Call:
         operands = tuple(change(each) if index in positions else each for index, each in enumerate(self.operands))
         return replace(self, operands=operands)

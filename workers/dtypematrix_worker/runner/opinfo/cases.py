@@ -13,10 +13,18 @@ import numpy as np
 import torch
 
 from ..judge import distributions
-from ..judge.calls import Call, Role
+from ..judge.calls import Call
 from ..variations import contexts, forms
 from ..variations.autocast import mixtures
-from ..variations.kinds import BY_MODE, KINDS, KINDS_THAT_SHOULD_RUN, MIXED_KINDS, OTHER_THREADS
+from ..variations.kinds import (
+    ANOTHER_DTYPE,
+    BY_MODE,
+    FLOAT32_OPERANDS,
+    KINDS,
+    KINDS_THAT_SHOULD_RUN,
+    MIXED_KINDS,
+    OTHER_THREADS,
+)
 from .evaluation import Subject
 from .family import Family
 from .options import without_option
@@ -91,7 +99,7 @@ class FamilyCases:
 
     def _under_autocast(self) -> Iterator[tuple[str, EntryCase]]:
         for name, sample in islice(self.family.named.items(), _MOST_UNDER_AUTOCAST):
-            floats = [position for position, each in enumerate(sample.call.operands) if each.role is not Role.INDICES]
+            floats = sample.call.positions_in_the_dtype
             if not floats:
                 # A factory makes float32 under autocast too, unless it is told otherwise.
                 yield f"in the default dtype: {name}", EntryCase(Purpose.FORM, [without_option(sample, "dtype").call])
@@ -131,7 +139,8 @@ class FamilyCases:
         }
         for name, found in certain.items():
             if found:
-                cases[name] = EntryCase(Purpose.DISTRIBUTION, [found[0]], True, distributions.BODY[:1], found[1])
+                call, only_draw = found
+                cases[name] = EntryCase(Purpose.DISTRIBUTION, [call], True, distributions.BODY[:1], only_draw)
         return cases
 
     def kinds(self, dtype: Any, is_a_cpu: bool) -> list[str]:
@@ -143,7 +152,7 @@ class FamilyCases:
             return []
         left_out: tuple[str, ...] = () if is_a_cpu else (OTHER_THREADS,)
         if self.subject.mode == "forward":
-            left_out += MIXED_KINDS[1:]
+            left_out += (ANOTHER_DTYPE,)
         if Quirk.OF_A_MATRIX in self.subject.quirks:
             left_out += _NOT_FOR_MATRICES
         if range_of(dtype).bits == 64 and (self.subject.info.ref is None or self.subject.backward):
@@ -152,7 +161,7 @@ class FamilyCases:
 
     def _mixed(self, name: str, calls: list[Call], dtype: Any) -> EntryCase:
         """Those that the plain call takes."""
-        if self.subject.compiles and name == MIXED_KINDS[0]:
+        if self.subject.compiles and name == FLOAT32_OPERANDS:
             drawn = (call for each in self.family.random for call in forms.with_float32(each.call, range_of(dtype)))
             calls += [replace(each, is_varied=True) for each in islice(drawn, 1)]
         taken = [each for each in calls if self.family.evaluate(each, dtype)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..judge.calls import Call, Context, Form, Role
+from ..judge.calls import Call, Context, Form
 from ..judge.disturbance import Disturbance
 from ..judge.expected import Expected, Output
 from ..judge.extremes import as_an_overflow, can_check_overflow, guards_zeros
@@ -106,7 +106,7 @@ class EntryCheck:
         return [] if self._best is None or self.facts.is_random else self._expected_by(self._best)
 
     def _traits(self) -> dict[str, str]:
-        floats = [each for each in self.call.operands if each.role is not Role.INDICES]
+        floats = [self.call.operands[position] for position in self.call.positions_in_the_dtype]
         if self.autocasts and self.outputs and floats and all(each.in_float32 for each in floats):
             return {autocast.RESULT_TRAIT: self.outputs[0].numbers.name}
         if self.call.context is Context.CAST_AFTER and not self.outputs[0].numbers.is_integral:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from ..judge.calls import Call, Evaluate, Layout, Operand, Role
+from ..judge.calls import Call, Evaluate, Layout, Operand
 from ..judge.ranges import NumberRange
 
 _LOWEST_RANK = {Layout.TRANSPOSED: 2, Layout.CHANNELS_LAST: 3, Layout.EVERY_OTHER: 1, Layout.UNALIGNED: 1}
@@ -52,7 +52,7 @@ def with_float32(call: Call, numbers: NumberRange) -> Iterator[Call]:
     def widen(each: Operand) -> Operand:
         return replace(each, in_float32=True)
 
-    others = [position for position, each in enumerate(call.operands) if each.role is not Role.INDICES][1:]
+    others = call.positions_in_the_dtype[1:]
     # A 0-dim tensor counts as a number, which may be rounded to the narrow dtype.
     others = [position for position in others if call.operands[position].shape]
     if others:
@@ -63,7 +63,7 @@ def with_float32(call: Call, numbers: NumberRange) -> Iterator[Call]:
 
 def with_another_dtype(call: Call, numbers: NumberRange) -> Iterator[Call]:
     """As with a target from NumPy in float64, or a real factor of a complex tensor."""
-    floats = [position for position, each in enumerate(call.operands) if each.role is not Role.INDICES and each.shape]
+    floats = [position for position in call.positions_in_the_dtype if call.operands[position].shape]
     if numbers.is_integral or numbers.bits < 32 or len(floats) < 2:
         return
     for positions in (floats[-1:], floats[:-1]):

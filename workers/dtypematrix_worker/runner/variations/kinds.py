@@ -6,8 +6,10 @@ MAGNITUDE_KINDS = tuple(magnitudes.BY_KIND)
 # Their calls are large enough to be split between threads.
 LONG_KINDS = ("real sizes", "real sizes, channels last", "terms that cancel")
 OTHER_THREADS = "other threads"
+FLOAT32_OPERANDS = "float32 operands"
+ANOTHER_DTYPE = "another dtype"
 # An op need not take these. If it does, its gradient must work, and its compiled result must have the same dtype.
-MIXED_KINDS = ("float32 operands", "another dtype")
+MIXED_KINDS = (FLOAT32_OPERANDS, ANOTHER_DTYPE)
 SCALARS_THAT_ROUND = "scalars that round"
 # A refusal of these is news. An op need not have an in-place form for each dtype, or take mixed dtypes.
 KINDS_THAT_SHOULD_RUN = (
@@ -19,9 +21,8 @@ KINDS_THAT_SHOULD_RUN = (
 )
 # The names of the edge cases. History compares cases by name, so these stay as they are.
 EAGER_KINDS = (
-    *edges.SPECIAL_KINDS,
-    *edges.SWEEP_KINDS,
-    *magnitudes.BY_KIND,
+    *edges.KINDS,
+    *MAGNITUDE_KINDS,
     *LONG_KINDS,
     "other layouts",
     "other ranks",

@@ -11,7 +11,7 @@ from typing import Callable
 from ..judge.calls import Call, Context, Evaluate, Form, Layout
 from ..judge.ranges import NumberRange
 from . import contexts, edges, forms, integers, magnitudes, scalars, sizes
-from .kinds import OTHER_THREADS, SCALARS_THAT_ROUND
+from .kinds import ANOTHER_DTYPE, FLOAT32_OPERANDS, OTHER_THREADS, SCALARS_THAT_ROUND
 
 # How many of an op's ordinary calls are varied, and how many grown calls it gets.
 _SEEDS_TO_GROW = 6
@@ -217,8 +217,8 @@ class Plan:
             "in place": partial(self._in_forms, [Form.IN_PLACE]),
             "out argument": partial(self._in_forms, [Form.OUT, Form.STRIDED_OUT]),
             "one tensor twice": self._with_one_tensor_twice,
-            "float32 operands": self._with_float32,
-            "another dtype": self._with_another_dtype,
+            FLOAT32_OPERANDS: self._with_float32,
+            ANOTHER_DTYPE: self._with_another_dtype,
             "large integers": self._with_large_integers,
             "scalars out of range": self._with_scalars_out_of_range,
             "integers that wrap": self._with_integers_that_wrap,
