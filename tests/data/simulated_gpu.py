@@ -4,7 +4,7 @@
 
 Each session that opens the card adds a line to FOLDER/sessions, and each lost context one to FOLDER/asserts. If there
 is a file FOLDER/exclusive, the card admits one process at a time, and if there is a FOLDER/busy, none.
-With a FOLDER/tf32, it says that it uses TF32. A FOLDER/mantissa says how many bits its convolutions multiply.
+With a FOLDER/tf32, it says that it uses TF32. A FOLDER/mantissa says how many bits convolutions and RNNs multiply.
 """
 
 import fcntl
@@ -52,8 +52,12 @@ def asserting_mode(torch):
 
     class Asserting(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
-            if Card.is_in_a_call and "conv" in str(function) and (FOLDER / "mantissa").exists():
-                args = [cut(each, int((FOLDER / "mantissa").read_text())) for each in args[:2]] + list(args[2:])
+            if Card.is_in_a_call and (FOLDER / "mantissa").exists():
+                bits = int((FOLDER / "mantissa").read_text())
+                if "conv" in str(function):
+                    args = [cut(each, bits) for each in args[:2]] + list(args[2:])
+                if getattr(function, "__name__", "") in ("lstm", "gru", "rnn_tanh"):
+                    args = [cut(args[0], bits), args[1], [cut(each, bits) for each in args[2]], *args[3:]]
             try:
                 return function(*args, **(kwargs or {}))
             except Exception as error:

@@ -56,11 +56,11 @@ def test_the_cpus_runners_are_shown_no_gpu(monkeypatch):
 @pytest.mark.parametrize(
     ("is_on", "bits", "status"), [(True, 10, "supported"), (False, 10, "incorrect"), (True, 3, "incorrect")]
 )
-def test_a_convolution_is_held_to_what_tf32_promises_where_that_is_on(tmp_path, is_on, bits, status):
+def test_convolutions_and_rnns_are_held_to_what_tf32_promises_where_that_is_on(tmp_path, is_on, bits, status):
     (tmp_path / "mantissa").write_text(str(bits))
     if is_on:
         (tmp_path / "tf32").touch()
-    cells = swept(tmp_path, "conv2d,conv1d", "float32")
+    cells = swept(tmp_path, "conv2d,conv1d,rnn,lstm,gru", "float32")
     for cell in cells.values():
         assert cell.status == status
         assert (cell.traits.get("precision") == "tf32") == (status == "supported")

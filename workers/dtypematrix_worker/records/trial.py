@@ -48,6 +48,11 @@ class Trial:
         return defaults.promised_eps(self.op.name, self.format.name, self.loose_defaults, is_long)
 
     @property
+    def may_cut_inputs(self) -> bool:
+        default = defaults.loose_default_for(self.op.name, self.format.name, self.loose_defaults)
+        return default is not None and not default.only_in_long_sums
+
+    @property
     def needs_the_switch(self) -> bool:
         """Whether it is about a dtype that the framework has only on request. Indices may be narrowed."""
         narrowed = ADAPTERS[self.framework].narrowed_by_default

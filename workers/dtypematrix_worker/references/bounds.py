@@ -43,6 +43,8 @@ class Arithmetic:
     narrow_sums: bool
     # A step may leave the format's range, and then any result is right.
     may_overflow: bool = False
+    # Even an input that the format holds may be cut to fewer bits, as TF32 does.
+    cuts_inputs: bool = False
 
     # Whether errors are worked out at all.
     has_bounds: ClassVar[bool] = True
@@ -72,7 +74,7 @@ class Arithmetic:
         """An input or constant, which is exact unless it has to be rounded to the format first."""
         value = _as_floats(values)
         nearest = self._steps_in.part.round(value.real)
-        is_exact = (nearest == value.real) | ~np.isfinite(value)
+        is_exact = ((nearest == value.real) & (not self.cuts_inputs)) | ~np.isfinite(value)
         return Bounded(value, np.where(is_exact, 0, np.abs(value) * self.unit), self)
 
     def rounded(self, value: Array, error: Array) -> "Bounded":

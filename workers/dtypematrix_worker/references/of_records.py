@@ -36,12 +36,14 @@ def _arithmetic(trial: Trial, out: Format) -> Arithmetic | None:
     """What a right implementation may do. None if the result is defined exactly."""
     case = trial.case
     out = _computed_in(trial, out)
+    is_cut = trial.may_cut_inputs
     if trial.checks_gradients:
         # At the ends of the range every formula for a gradient overflows somewhere, so none is wrong there.
-        return Arithmetic(FLOAT64 if out.is_integral else out, True, not case.edge, case.edge and case.rowwise)
+        may_overflow = case.edge and case.rowwise
+        return Arithmetic(FLOAT64 if out.is_integral else out, True, not case.edge, may_overflow, is_cut)
     if trial.accuracy in ("exact", "random") or out.is_integral:
         return None
-    return Arithmetic(out, stepwise=trial.accuracy == "stepwise", narrow_sums=not case.edge)
+    return Arithmetic(out, stepwise=trial.accuracy == "stepwise", narrow_sums=not case.edge, cuts_inputs=is_cut)
 
 
 def _summed_to(gradient: Bounded, shape: tuple[int, ...]) -> Any:

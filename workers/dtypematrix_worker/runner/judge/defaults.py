@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_CONVOLUTIONS = r"conv(_transpose)?\dd|convolution|lstm|gru|rnn_(tanh|relu)"
+_CONVOLUTIONS = r"conv(_transpose)?\dd|convolution|lstm|gru|rnn(_tanh|_relu)?"
 _PRODUCTS = (
     r"\w*matmul_*|mm|bmm|mv|add(b?mm|mv)|baddbmm|linear|bilinear|einsum|v?dot|vecdot|inner|tensordot|multi_dot"
     r"|matrix_power|cov|corrcoef|scaled_dot_product_attention|qr|ragged_dot"
