@@ -38,7 +38,7 @@ from dtypematrix_worker.execution.discovery import Place, find_targets
 from dtypematrix_worker.execution.targets import Target, environment_in, opened
 from dtypematrix_worker.results.verdict import Cell
 from dtypematrix_worker.suites.recording import Recording
-from dtypematrix_worker.suites.selection import Selection, select
+from dtypematrix_worker.suites.selection import Selection, Task, select
 from dtypematrix_worker.suites.sweep import Limits, sweep
 from dtypematrix_worker.suites.warm_target import short_digest
 
@@ -69,8 +69,8 @@ class JournaledRecording(Recording):
         self._journal = journal
         self._again = again
 
-    def _is_settled(self, cell: Cell) -> bool:
-        return cell.op not in self._again and super()._is_settled(cell)
+    def _is_settled(self, task: Task, cell: Cell) -> bool:
+        return cell.op not in self._again and super()._is_settled(task, cell)
 
     def add(self, result: Result) -> None:
         super().add(result)

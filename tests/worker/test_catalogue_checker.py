@@ -261,6 +261,16 @@ def test_what_goes_wrong_only_under_autocast_is_found(catalogue, monkeypatch):
     assert {each.partition(":")[0] for each in found} == {"first in the dtype", "first in float32"}
 
 
+def test_autocast_that_chooses_the_other_16_bit_dtype_is_found(catalogue, monkeypatch):
+    def prefers_float16(first, second):
+        result = torch.mm(first, second)
+        return result.half() if result.dtype == torch.bfloat16 else result
+
+    found = wrong_with(catalogue, monkeypatch, "mm", "bfloat16", prefers_float16, "autocast", of_variations=False)
+    assert "in float32" in {each.partition(":")[0] for each in found}
+    assert wrong_with(catalogue, monkeypatch, "half", "bfloat16", None, "autocast", of_variations=False) == set()
+
+
 def test_autocast_meets_sparse_operands_in_float32_and_a_kernels_own_faults(catalogue, monkeypatch):
     refused = wrong_with(catalogue, monkeypatch, "sparse.sampled_addmm", "bfloat16", None, "autocast", False)
     assert {each.partition(":")[0] for each in refused} == {"in the dtype", "first in the dtype", "first in float32"}

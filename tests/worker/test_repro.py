@@ -59,6 +59,15 @@ def test_the_script_of_every_case_that_is_right_passes(measure, warm_hosts, tmp_
     assert done.returncode == 0, done.stderr[-1500:]
 
 
+@pytest.mark.parametrize(("dtype", "shows"), [("bfloat16", False), ("float32", False), ("float16", True)])
+def test_a_script_under_autocast_shows_a_result_in_the_other_16_bit_dtype(dtype, shows):
+    selection = select(["lstm"], ["bfloat16"], ["autocast"])
+    script = script_for(selection, "in float32: sequence", Place("torch", device="cpu"))
+    planted = script.replace("arguments)[0]", f"arguments)[0].to(torch.{dtype})")
+    done = subprocess.run([sys.executable, "-c", planted], capture_output=True, text=True)
+    assert (bool(done.returncode), "torch.float16" in done.stderr) == (shows, shows), done.stderr
+
+
 def test_the_command_prints_the_script():
     printed = run("repro", "jnp.abs", "int32", "--case", "Vector", "--mode", "compile", "--device", "cpu").stdout
     assert printed == script_for(select(["abs"], ["int32"], ["compile"]), "vector", Place("jax", device="cpu"))

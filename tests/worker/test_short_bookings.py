@@ -14,6 +14,7 @@ from dtypematrix_worker.execution.targets import Target
 from dtypematrix_worker.sources import catalogue
 from dtypematrix_worker.suites import schedule
 from dtypematrix_worker.suites.order import most_wanted_first
+from dtypematrix_worker.suites.recording import Recording
 from dtypematrix_worker.suites.selection import select, tasks_of
 from dtypematrix_worker.suites.sweep import Limits, default_runners, sweep
 from support import COMMAND, eventually, run
@@ -97,6 +98,20 @@ def test_resuming_probes_only_what_is_missing_unknown_or_outdated(folder):
     done = run(*PROBE, "--resume", cwd=folder)
     assert (done.returncode, "it is of torch 2.4.1" in done.stderr) == (2, True)
     assert json.loads((folder / "r.json").read_text()) == earlier
+
+
+def test_the_full_suite_adds_the_catalogues_calls_to_cells_that_the_core_suite_measured():
+    def resumed(earlier, full):
+        left = []
+        recording = Recording(lambda done, total: left.append(total - done), lambda _: earlier)
+        selection = select(["abs"], ["float16,float8_e3m4"], full=full)
+        return sweep(Target(sys.executable, "torch"), selection, Limits(runners=1), recording).results, left[0]
+
+    core, _ = resumed([], full=False)
+    full, cells_measured = resumed(core, full=True)
+    assert cells_measured == 1
+    assert [any(case.name.startswith("OpInfo") for case in each[0].cases) for each in (core, full)] == [False, True]
+    assert resumed(full, full=True) == resumed(full, full=False) == (full, 0)
 
 
 def test_core_ops_and_everyday_dtypes_come_first_and_placeholders_last():

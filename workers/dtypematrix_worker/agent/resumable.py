@@ -47,7 +47,7 @@ class ResumableSweep:
         target = self.warm.target
         verb = "Resuming" if self.journal.earlier_results else "Probing"
         self._line = self._bar.add_task(f"{verb} {target.framework} on {target.backend}")
-        self._recording.begin(self.warm.environment, [cell for task in tasks for cell in task.cells])
+        self._recording.begin(self.warm.environment, tasks)
         self._bar.start()
         in_order = [(task, cell) for task in most_wanted_first(tasks) for cell in task.cells]
         return deque((task, cell) for task, cell in in_order if self._recording.awaits(cell))

@@ -112,8 +112,9 @@ def read_number(text: str) -> Any:
 
 
 def narrowing(adapter: type[Adapter], numbers: NumberRange) -> str:
-    """For a float result that may rightly be wider than the plain call's."""
-    return f"result = {adapter.cast_source.format('result', adapter.dtype_source.format(numbers.name))}"
+    """For a float result that may rightly be in float32, unlike the plain call's. Any other dtype must show."""
+    narrowed = adapter.cast_source.format("result", adapter.dtype_source.format(numbers.name))
+    return f"result = {narrowed} if result.dtype == {adapter.dtype_source.format('float32')} else result"
 
 
 def block_of(row: int) -> slice:

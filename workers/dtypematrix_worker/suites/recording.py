@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from dtypematrix.reports.format import FORMAT, Environment, Report, Result
 from dtypematrix_worker.results.verdict import Cell
+from dtypematrix_worker.suites.selection import Task
 
 # Called with the number of cells done, and of all cells.
 Progress = Callable[[int, int], None]
@@ -53,17 +54,19 @@ class Recording:
         self._results: dict[_Key, Result] = {}
         self._is_closed = False
 
-    def begin(self, environment: Environment, cells: Sequence[Cell]) -> None:
+    def begin(self, environment: Environment, tasks: Sequence[Task]) -> None:
         self._results = {_key(each): each for each in self._earlier(environment)}
-        self._planned = [_key(cell) for cell in cells]
-        self._waiting = {_key(cell) for cell in cells if not self._is_settled(cell)}
+        self._planned = [_key(cell) for task in tasks for cell in task.cells]
+        self._waiting = {_key(cell) for task in tasks for cell in task.cells if not self._is_settled(task, cell)}
         self._environment = environment
         self._show_progress()
 
-    def _is_settled(self, cell: Cell) -> bool:
+    def _is_settled(self, task: Task, cell: Cell) -> bool:
         """An unknown cell is tried again, since its cause may have passed."""
         result = self._results.get(_key(cell))
-        return result is not None and result.probe == cell.probe and result.verdict != "unknown"
+        if result is None or result.probe != cell.probe:
+            return False
+        return result.verdict != "unknown" and not task.would_add_to(result)
 
     def _show_progress(self) -> None:
         self._progress(len(self._planned) - len(self._waiting), len(self._planned))

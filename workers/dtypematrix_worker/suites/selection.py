@@ -37,6 +37,14 @@ class Task:
     probe: Callable[[CaseTrier, Cell], Result]
     # The cells share samples that take time to generate, so they are best kept together.
     shares_samples: bool = False
+    # The catalogue adds cases to a record's, which a sweep of the core suite leaves out under the same revision.
+    adds_to_a_record: bool = False
+
+    def would_add_to(self, result: Result) -> bool:
+        """Whether an earlier result lacks cases that this task has. A refused op gets none from the catalogue."""
+        if not self.adds_to_a_record or result.status == "unsupported":
+            return False
+        return not any(each.name.startswith(catalogue.ADDED_CASE) for each in result.cases)
 
 
 @dataclass(frozen=True)
@@ -193,7 +201,7 @@ def sources_of(
     rules = MODE_RULES[cell.mode]
     if record and record.probes(framework):
         # Its status must not depend on whether the catalogue was loaded.
-        others = [catalogue.EntrySource(entry, cell, trier, "OpInfo: ")]
+        others = [catalogue.EntrySource(entry, cell, trier, catalogue.ADDED_CASE)]
         leading = RecordSource(record, cell, framework, trier, is_varied=not rules.compiles)
         return [leading, *others] if entry.has(cell.mode, is_asked_for=True) else [leading]
     own: list[Source] = [catalogue.EntrySource(entry, cell, trier)]
@@ -226,12 +234,18 @@ def tasks_of(
             return selection.records[name].has(framework, mode)
         return name in entries and entries[name].has(mode, is_asked_for=bool(selection.ops))
 
+    def adds_to_a_record(name: str, mode: Mode) -> bool:
+        has_both = selection.has_record(name, framework) and name in entries
+        # A compiled call always has its entry.
+        return has_both and entries[name].has(mode, is_asked_for=True) and not MODE_RULES[mode].compiles
+
     pairs = [(name, mode) for mode in selection.modes for name in names if is_probed(name, mode)]
     return [
         Task(
             _cells(selection, name, mode, framework),
             partial(_probe, selection.records.get(name), entries.get(name)),
             shares_samples=name in entries,
+            adds_to_a_record=adds_to_a_record(name, mode),
         )
         for name, mode in sorted(pairs, key=lambda pair: not selection.has_record(pair[0], framework))
     ]

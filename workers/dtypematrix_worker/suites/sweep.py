@@ -93,7 +93,7 @@ def sweep(target: Target, selection: Selection, limits: Limits, recording: Recor
     with ExitStack() as stack:
         first = stack.enter_context(opened(target, selection.paths, preload))
         tasks = tasks_for(selection, first)
-        recording.begin(environment_in(first), [cell for task in tasks for cell in task.cells])
+        recording.begin(environment_in(first), tasks)
         tasks = [task for task in _in_order(tasks, target, limits) if any(map(recording.awaits, task.cells))]
 
         wanted = limits.runners or default_runners(target, first.opened.free_bytes, recording.cells_left)

@@ -195,8 +195,11 @@ class EntryCheck:
     def _dtypes(self, in_wide: Any) -> tuple[str, ...]:
         """An op may give one dtype whatever it is given. A Python number has none."""
         sample = self.call.seed
-        if self.plain_outputs or self.autocasts:
-            return tuple(name_of(each.dtype) for each in self.plain_outputs[:1])
+        if self.plain_outputs:
+            return (name_of(self.plain_outputs[0].dtype),)
+        if self.autocasts:
+            # Autocast may narrow an op or keep it wide, but may not choose the other 16-bit dtype.
+            return (name_of(self.dtype), "float32", "float64") if in_wide == torch.float64 else ()
         if sample.has_our_option and sample.kwargs.get("dtype") is in_wide and not self.subject.backward:
             return (name_of(sample.dtype_argument(in_wide, self.dtype)),) if sample.is_mixed else ()
         if sample.is_mixed or self.call.is_varied or not is_inexact(self.dtype) or not self.tensors[0].ndim:
