@@ -261,6 +261,28 @@ def test_a_dtype_that_needs_a_setting_is_partial_though_it_was_stored_as_support
 def test_what_a_mistaken_probe_stored_does_not_answer(shipped):
     answer = shipped.ask("_scaled_mm_v2", "float32", "x86_64-avx2", version="2.12.1")
     assert (answer["status"], "Probe it again" in answer["reason"]) == ("unknown", True)
+    under_autocast = [shipped.ask("rnn", dtype, "h100", mode="autocast")["status"] for dtype in ("bfloat16", "float16")]
+    assert under_autocast == ["unknown", "supported"]
+
+
+def test_faults_that_direct_calls_showed_on_an_h100_are_listed_with_scripts_that_show_them(shipped):
+    faults = {each["id"]: each for each in shipped.get("/faults", device="h100", framework="torch", limit=100)["items"]}
+    titles = {
+        "cumsum/forward/lost-terms": "cumsum has sums that stall at 256 in bfloat16",
+        "avg_pool/backward/other-layouts": "avg_pool2d gives wrong values on channels-last input",
+        "scaled_dot_product_attention/backward/other-layouts": "gives wrong values on unaligned input",
+    }
+    for name, title in titles.items():
+        assert title in faults[f"torch/{name}"]["title"]
+        assert "device = 'cuda'" in faults[f"torch/{name}"]["example"]["script"]
+    # The stored one passes on the card.
+    assert faults["torch/lstm/autocast/ordinary-calls"]["example"]["script"] is None
+
+
+@pytest.mark.parametrize("op", ["rnn", "lstm", "gru", "conv2d"])
+def test_tf32_is_no_fault_on_an_h100(shipped, op):
+    answer = shipped.ask(op, "float32", "h100", version="2.11.0")
+    assert (answer["status"], answer["traits"]["precision"], answer["caveats"]) == ("supported", "tf32", [])
 
 
 def test_mul_in_float8_on_an_h100_gets_the_refusal_and_the_public_report(shipped):

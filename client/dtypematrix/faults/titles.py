@@ -21,6 +21,8 @@ _LOWEST_STALL = 8
 _SHORT = 100
 _WITH_A_STRIDED_OUT = "with a strided out="
 _WHEN = {"out-argument": "with out=", "other-layouts": "on strided input", "in-place": "in place"}
+# By the words that describe an input, the layouts that nobody would call strided.
+_LAYOUTS = {"channels last": "on channels-last input", "unaligned": "on unaligned input"}
 
 
 def _roughly(number: float) -> str:
@@ -65,8 +67,12 @@ def _what_happens(sighting: Sighting) -> str:
         return f"loses its digits{at_inputs}"
     if sighting.kind == ORDINARY or (sighting.kind == CRASH and sighting.case.kind == "ordinary"):
         return f"{gives} in ordinary calls"
-    if (sighting.case.input or "").startswith(_WITH_A_STRIDED_OUT):
+    described = sighting.case.input or ""
+    if described.startswith(_WITH_A_STRIDED_OUT):
         return f"{gives} {_WITH_A_STRIDED_OUT}"
+    layouts = [phrase for words, phrase in _LAYOUTS.items() if words in described]
+    if sighting.kind == "other-layouts" and layouts:
+        return f"{gives} {layouts[0]}"
     return f"{gives} {_WHEN.get(sighting.kind, f'({sighting.case.name})')}"
 
 

@@ -1,13 +1,26 @@
 """Results that must not answer as they were measured, whoever measured them and whenever."""
 
+from collections.abc import Callable
+
 from dtypematrix.names.frameworks import FRAMEWORKS
-from dtypematrix.reports.format import Result
+from dtypematrix.reports.format import CaseResult, Result
 from dtypematrix.reports.rating import rated
 
 # The trait of a result that would be supported with a setting, which is its value.
 NEEDS = "needs"
-# By op: the probe that measured something else under its name, and how.
-_MISTAKEN_PROBES = {"_scaled_mm_v2": ("opinfo.3", "it gave this dtype to the scales or the result, not the operands")}
+# By op: how to tell a result that an earlier probe got wrong, and what its mistake was.
+_MISTAKES: dict[str, tuple[Callable[[Result], bool], str]] = {
+    "_scaled_mm_v2": (
+        lambda result: result.probe == "opinfo.3",
+        "it gave this dtype to the scales or the result, not the operands",
+    ),
+    "rnn": (
+        lambda result: (
+            (result.dtype, result.status) == ("bfloat16", "supported") and "float16" in result.traits.values()
+        ),
+        "it let autocast give float16 in place of this dtype",
+    ),
+}
 
 
 def setting_needed_for(framework: str, dtype: str) -> str | None:
@@ -17,17 +30,29 @@ def setting_needed_for(framework: str, dtype: str) -> str | None:
 
 def may_be_corrected(framework: str, op: str, dtype: str) -> bool:
     """Whether its status may be. Any cell's caveats may be rated anew."""
-    return op in _MISTAKEN_PROBES or setting_needed_for(framework, dtype) is not None
+    return op in _MISTAKES or setting_needed_for(framework, dtype) is not None
+
+
+def _without_a_script_that_hides_it(case: CaseResult, dtype: str) -> CaseResult:
+    """An earlier probe's script cast the result, and so passes where the dtype is what is wrong."""
+    is_about_the_dtype = case.difference is not None and case.difference.kind == "dtype"
+    if is_about_the_dtype and case.reproducer and f"result = result.to(torch.{dtype})\n" in case.reproducer.script:
+        return case.model_copy(update={"reproducer": None})
+    return case
 
 
 def corrected(framework: str, result: Result) -> Result:
-    probe, mistake = _MISTAKEN_PROBES.get(result.op, (None, None))
-    if result.probe == probe:
+    is_mistaken, mistake = _MISTAKES.get(result.op, (None, None))
+    if is_mistaken and is_mistaken(result):
         reason = f"An earlier probe's result does not count: {mistake}. Probe it again."
         return type(result)(
-            op=result.op, dtype=result.dtype, mode=result.mode, probe=probe, status="unknown", reason=reason
+            op=result.op, dtype=result.dtype, mode=result.mode, probe=result.probe, status="unknown", reason=reason
         )
     result = rated(framework, result)
+    if result.mode == "autocast" and result.status == "incorrect":
+        cases = [_without_a_script_that_hides_it(each, result.dtype) for each in result.cases]
+        caveats = [_without_a_script_that_hides_it(each, result.dtype) for each in result.caveats]
+        result = result.model_copy(update={"cases": cases, "caveats": caveats})
     setting = setting_needed_for(framework, result.dtype)
     if setting is None or result.status != "supported":
         return result
