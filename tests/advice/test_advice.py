@@ -85,7 +85,7 @@ def test_a_dry_run_says_what_it_cannot_know(advice_on):
 
 def test_a_dry_run_accepts_the_mixed_float8_product_of_training(advice_on):
     """CUDA refuses e5m2 by e5m2, which training never asks for."""
-    assert options_of(advice_on("h100"))["fp8"].standing == "accepted"
+    assert [options_of(advice_on(each))["fp8"].standing for each in ("h800", "h100")] == ["accepted", "runs"]
 
 
 def test_a_version_that_was_not_measured_gets_the_nearests_advice_and_none_of_its_own(advice_on):

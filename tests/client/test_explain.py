@@ -304,7 +304,7 @@ def test_devices_with_the_same_advice_get_it_once(lite):
 
 def test_another_backends_result_is_only_a_hint(shipped):
     (item,) = shipped.http.post("/explain", content="\"cumsum_xpu\" not implemented for 'Half'").json()["items"]
-    assert "only a hint: it works on h200" in item["summary"]
+    assert "only a hint: it works on h100" in item["summary"]
     assert "h200" not in item["advice"]
 
 

@@ -81,7 +81,7 @@ def test_explain_answers_from_the_shipped_measurements(command, tmp_path):
     (tmp_path / "log").write_text("RuntimeError: \"LayerNormKernelImpl\" not implemented for 'Half'")
     done = command("explain", tmp_path / "log")
     assert (done.code, NOTICE in done.err) == (0, True)
-    assert "works on x86_64-avx512 since 2.4.1" in done.out
+    assert "works on x86_64-avx512 since 2.2.2" in done.out
     assert "/ui/cell" not in done.out
 
 
@@ -130,8 +130,8 @@ def test_every_source_gives_the_same_measurements_and_answers(lite):
     with Client(lite.url) as client:
         snapshot = Snapshot.parse(client.snapshot({}).content)
         for source in (Server(client), snapshot, ReportSet.shipped_and_own(pytest.fail)):
-            on_the_card = [each for each in source.measurements(question) if each.origin.device.model == "h100"]
-            assert sorted(each.result.status for each in on_the_card) == ["crash", "supported"]
+            ours = [each for each in source.measurements(question) if each.origin.source != "shipped"]
+            assert sorted(each.result.status for each in ours) == ["crash", "supported"]
             assert (source.answer(question).since, source.ask(request).status) == ("1.1.0", "crash")
 
 

@@ -193,11 +193,12 @@ def test_explain_names_the_release_that_ends_a_cuda_error(kernel_added):
 @pytest.mark.parametrize(
     ("op", "dtype", "device", "status", "dry_run"),
     [
-        ("mul", "float8_e4m3fn", "h100", "unsupported", "refused"),
+        ("mul", "float8_e4m3fn", "h800", "unsupported", "refused"),
+        ("mul", "float8_e4m3fn", "h100", "unsupported", None),
         ("scaled_mm", "float8_e4m3fn", "a100", "unsupported", "refused"),
         ("scaled_mm", "float8_e4m3fn", "l4", "unknown", "accepted"),
-        ("scaled_mm", "float8_e4m3fn", "h100", "unknown", "accepted"),
-        ("scaled_mm", "float8_e5m2", "h100", "partial", "partial"),
+        ("scaled_mm", "float8_e4m3fn", "h800", "unknown", "accepted"),
+        ("scaled_mm", "float8_e5m2", "h800", "partial", "partial"),
         ("mul", "bfloat16", "t4", "unknown", "accepted"),
         ("mul", "float8_e4m3fn", "mi300x", "unknown", None),
     ],

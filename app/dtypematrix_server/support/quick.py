@@ -15,8 +15,9 @@ from urllib.parse import parse_qsl
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from dtypematrix.answering.answers import Hint, command_to_measure, note_hints
+from dtypematrix.answering.answers import command_to_measure
 from dtypematrix.answering.declarations import Declaration, declarations_for
+from dtypematrix.answering.hints import Hint, note_hints
 from dtypematrix.answering.measurements import reason_of
 from dtypematrix.answering.questions import Question, Scope, understand, understand_scope
 from dtypematrix.errors import BadName

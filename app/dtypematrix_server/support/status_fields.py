@@ -10,7 +10,8 @@ from typing import get_args
 
 from cachetools import FIFOCache
 
-from dtypematrix.answering.answers import Hint, answer_from, hint_about_a_model
+from dtypematrix.answering.answers import answer_from
+from dtypematrix.answering.hints import Hint, hint_about_a_model
 from dtypematrix.answering.measurements import Measurement
 from dtypematrix.answering.questions import Question, Scope
 from dtypematrix.names.backends import Backend

@@ -1,7 +1,7 @@
 """Results together with where they came from, and the choice of those that decide a question."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Self, TypeVar
@@ -249,3 +249,15 @@ def how_checked(results: Sequence[Result]) -> str | None:
         verb = "was" if dropped == 1 else "were"
         sentences.append(f"{counted(dropped, 'ordinary case')} could not be judged, and {verb} dropped.")
     return " ".join(sentences) or None
+
+
+def on_model(model: str | None, measured: Sequence[Measurement]) -> list[Measurement]:
+    """Its own alone, where a scope would take in the dry runs of its architecture too."""
+    return [each for each in measured if each.origin.device.model == model]
+
+
+def answering_scope(asked: Scope, chosen: Sequence[Measurement]) -> Scope:
+    """The scope that was asked about, narrowed to the version of the deciding measurements."""
+    if conclusive(chosen):
+        return replace(asked, version=str(chosen[0].version))
+    return asked

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from dtypematrix.answering.answers import Answer, Hint
+from dtypematrix.answering.answers import Answer
+from dtypematrix.answering.hints import Hint
 from dtypematrix.cli import exits
 from dtypematrix.cli.source_choice import SnapshotFile, source_for
 from dtypematrix.cli.terminal import SERIOUS_STYLE, err, out, plain, status_style, tell
