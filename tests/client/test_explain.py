@@ -279,8 +279,8 @@ def test_the_answer_says_since_when_it_works(shipped, tmp_path):
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        (HALF, "On x86_64-avx2, use torch 2.3.1 or later"),
-        (HALF, "the nearest dtype that works in 2.1.2 is bfloat16"),
+        (HALF, "On x86_64-avx2 and x86_64-avx512, use torch 2.3.1 or later"),
+        (HALF, "the nearest dtype that works in 2.2.2 is bfloat16"),
         ("\"log_ndtr_cpu\" not implemented for 'Half'", "has not mended it, and the nearest dtype that works"),
         ("\"mse_cpu\" not implemented for 'Long'", " is float32."),
         ("\"cumsum_cpu\" not implemented for 'Float'", "do not explain this error"),

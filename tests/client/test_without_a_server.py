@@ -81,7 +81,7 @@ def test_explain_answers_from_the_shipped_measurements(command, tmp_path):
     (tmp_path / "log").write_text("RuntimeError: \"LayerNormKernelImpl\" not implemented for 'Half'")
     done = command("explain", tmp_path / "log")
     assert (done.code, NOTICE in done.err) == (0, True)
-    assert "works on x86_64-avx512 since 2.2.2" in done.out
+    assert "works on x86_64-avx512 since 2.3.1" in done.out
     assert "/ui/cell" not in done.out
 
 

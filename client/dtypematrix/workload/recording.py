@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -201,7 +202,9 @@ def _run(command: Sequence[str], variables: dict[str, str], output: int | None) 
     except OSError as error:
         raise BadInput(f"Cannot run {command[0]}: {error.strerror}.") from None
     with passing_signals_to(process.send_signal):
-        status = process.wait()
+        # A signal that comes just before a blocking wait would not be passed on until the program had ended.
+        while (status := process.poll()) is None:
+            time.sleep(0.02)
     return 128 - status if status < 0 else status
 
 
