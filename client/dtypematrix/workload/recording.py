@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from dtypematrix.errors import BadInput
 from dtypematrix.files.saved import packed_for
 from dtypematrix.files.writing import write_atomically
 from dtypematrix.workload.format import FORMAT, MAX_CALLS, Call, Workload
-from dtypematrix.workload.signals import passing_signals_to
+from dtypematrix.workload.signals import passing_signals_to, wait_heeding_signals
 
 _STARTUP = Path(__file__).parent / "recorder" / "startup"
 _MOST_NOTES = 100
@@ -202,9 +201,7 @@ def _run(command: Sequence[str], variables: dict[str, str], output: int | None) 
     except OSError as error:
         raise BadInput(f"Cannot run {command[0]}: {error.strerror}.") from None
     with passing_signals_to(process.send_signal):
-        # A signal that comes just before a blocking wait would not be passed on until the program had ended.
-        while (status := process.poll()) is None:
-            time.sleep(0.02)
+        status = wait_heeding_signals(process)
     return 128 - status if status < 0 else status
 
 

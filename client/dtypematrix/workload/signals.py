@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
@@ -72,3 +73,10 @@ def _passing_on(send: Callable[[int], None]) -> Iterator[list[int]]:
 def passing_signals_to(send: Callable[[int], None]) -> AbstractContextManager[list[int]]:
     """It gives a list of the signals that come."""
     return _passing_on(send) if HAS_POSIX else _outlasting_ctrl_c()
+
+
+def wait_heeding_signals(process: subprocess.Popen[bytes]) -> int:
+    """With a blocking wait, Python would not handle a signal that came just before it until the program had ended."""
+    while (status := process.poll()) is None:
+        time.sleep(0.02)
+    return status
