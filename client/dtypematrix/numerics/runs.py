@@ -20,7 +20,7 @@ from dtypematrix.numerics.findings import Deviation, NumericFault, ProfilePoint,
 from dtypematrix.numerics.watcher.plan import RunPlan
 from dtypematrix.workload.format import Call
 from dtypematrix.workload.recording import variables_to_follow, whole_lines_of, workload_in
-from dtypematrix.workload.signals import passing_signals_to, wait_heeding_signals
+from dtypematrix.workload.signals import wait_passing_signals
 
 
 class SeenModel(BaseModel):
@@ -144,8 +144,7 @@ def launch(command: Sequence[str], variables: dict[str, str], writable: Sequence
         process = start_confined(start, writable)
     except OSError as error:
         raise BadInput(f"Cannot run {command[0]}: {error.strerror}.") from None
-    with passing_signals_to(process.send_signal) as received:
-        exit_code = wait_heeding_signals(process)
+    exit_code, received = wait_passing_signals(process)
     if {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}.intersection(received):
         raise KeyboardInterrupt
     return exit_code

@@ -16,7 +16,7 @@ from dtypematrix.errors import BadInput
 from dtypematrix.files.saved import packed_for
 from dtypematrix.files.writing import write_atomically
 from dtypematrix.workload.format import FORMAT, MAX_CALLS, Call, Workload
-from dtypematrix.workload.signals import passing_signals_to, wait_heeding_signals
+from dtypematrix.workload.signals import wait_passing_signals
 
 _STARTUP = Path(__file__).parent / "recorder" / "startup"
 _MOST_NOTES = 100
@@ -200,8 +200,7 @@ def _run(command: Sequence[str], variables: dict[str, str], output: int | None) 
         )
     except OSError as error:
         raise BadInput(f"Cannot run {command[0]}: {error.strerror}.") from None
-    with passing_signals_to(process.send_signal):
-        status = wait_heeding_signals(process)
+    status, _ = wait_passing_signals(process)
     return 128 - status if status < 0 else status
 
 

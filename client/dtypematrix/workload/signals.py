@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from types import FrameType
 
 from dtypematrix.platforms import HAS_POSIX
@@ -70,13 +70,11 @@ def _passing_on(send: Callable[[int], None]) -> Iterator[list[int]]:
                 signal.signal(number, handler)
 
 
-def passing_signals_to(send: Callable[[int], None]) -> AbstractContextManager[list[int]]:
-    """It gives a list of the signals that come."""
-    return _passing_on(send) if HAS_POSIX else _outlasting_ctrl_c()
-
-
-def wait_heeding_signals(process: subprocess.Popen[bytes]) -> int:
-    """With a blocking wait, Python would not handle a signal that came just before it until the program had ended."""
-    while (status := process.poll()) is None:
-        time.sleep(0.02)
-    return status
+def wait_passing_signals(process: subprocess.Popen[bytes]) -> tuple[int, list[int]]:
+    """Return its exit status, and the signals that came meanwhile."""
+    passing = _passing_on(process.send_signal) if HAS_POSIX else _outlasting_ctrl_c()
+    with passing as received:
+        # With a blocking wait, a signal that came just before it would not be handled until the program had ended.
+        while (status := process.poll()) is None:
+            time.sleep(0.02)
+    return status, received
