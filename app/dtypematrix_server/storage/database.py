@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,6 +38,8 @@ _Value = TypeVar("_Value")
 _OLDEST_SQLITE = (3, 35)
 _SQLITE_WAIT_SECONDS = 30
 _BULK_CACHE_KIB = 32 * 1024
+# SQLite takes twice as long over a statement for each row.
+_ROWS_PER_INSERT = 500
 _WRITE_LOCK = 0x6474797065  # Any number will do, so long as every process uses the same.
 
 
@@ -171,7 +174,10 @@ def insert_rows(
         return
     into = f"{table.name} ({', '.join(columns)})"
     if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({', '.join('?' * len(columns))})", list(rows))
+        one_row = f"({', '.join('?' * len(columns))})"
+        for chunk in in_chunks(rows, _ROWS_PER_INSERT):
+            statement = f"INSERT INTO {into} VALUES {', '.join([one_row] * len(chunk))}"
+            connection.exec_driver_sql(statement, tuple(chain.from_iterable(chunk)))
         return
     driver: Any = connection.dialect.loaded_dbapi
     try:

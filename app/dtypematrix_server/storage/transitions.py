@@ -55,7 +55,8 @@ def _replace(connection: Connection, series_id: int, run_id: int, stored: _Resul
         removal = delete(transitions).filter_by(series_id=series_id, run_id=run_id, cell_id=bindparam("cell"))
         connection.execute(removal, stale)
     new = [(track, result_id) for track, result_id in wanted.items() if stored.get(track) != result_id]
-    rows = [(series_id, run_id, *track, result_id) for track, result_id in new]
+    # The driver looks for an adapter for each bool, and takes an int as it is.
+    rows = [(series_id, run_id, cell_id, int(is_known), result_id) for (cell_id, is_known), result_id in new]
     insert_rows(connection, transitions, ["series_id", "run_id", "cell_id", "is_known", "result_id"], rows)
 
 
