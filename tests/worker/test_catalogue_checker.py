@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.testing._internal.opinfo.core import SampleInput
 
 from dtypematrix_worker.runner.backends import CPU
 from dtypematrix_worker.runner.frameworks.torch_adapter import TorchAdapter
@@ -330,6 +331,16 @@ def test_a_gradient_that_refuses_dtypes_which_its_op_takes_is_listed(catalogue, 
     assert "another dtype" in wrong_with(catalogue, monkeypatch, "atan2", "float32", refuses_later, "backward")
 
 
+def test_the_script_of_an_out_argument_fails_if_only_the_returned_value_is_right(catalogue, monkeypatch):
+    job = EntryJob("script", "atan2", "float32", "forward", "out argument", pick=Pick(), wants_checks=True)
+    reply = catalogue.handle(job, lambda stage: None)
+    script = assembled([], "torch", "float32", CPU, [ScriptedCall(reply.lines, True, reply.checks)])
+    right = torch.atan2
+    monkeypatch.setattr(torch, "atan2", lambda x, y, out=None: right(x, y))
+    with pytest.raises(AssertionError):
+        exec(script, {})
+
+
 def test_the_scripts_of_right_cases_pass(catalogue, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     cases = ("other forms", "kinks", "real sizes", "other layouts", "in place", "out argument", "one tensor twice")
@@ -352,3 +363,19 @@ def test_the_scripts_of_right_cases_pass(catalogue, monkeypatch):
     )
     done = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("error", "is_wrong"), [(1e-7, False), (1e-5, True)])
+def test_a_loss_near_zero_may_have_the_error_of_a_sum_near_one(catalogue, wrong_cases, monkeypatch, error, is_wrong):
+    name = "nn.functional.cross_entropy"
+    sure = copy.copy(catalogue.entries[name])
+
+    def samples(info, device, dtype, requires_grad, **_):
+        logits = torch.tensor([[10.0, 1.0, 0.5], [0.25, 11.0, 1.5]], dtype=dtype, requires_grad=requires_grad)
+        yield SampleInput(logits, torch.tensor([0, 1]))
+
+    sure.sample_inputs_func = samples
+    sure.reference_inputs_func = None
+    sure.name = "sure.cross_entropy"
+    monkeypatch.setitem(catalogue.entries, sure.name, sure)
+    assert bool(wrong_cases(sure.name, "float32", lambda result, _: result + error)) == is_wrong

@@ -32,6 +32,8 @@ from .tensors import as_array, as_output, complex_of, is_inexact, mapped, name_o
 _INTEGER_ROUNDINGS = 2
 # A float64 result below this share of its terms is what is left when they cancel.
 _RESIDUE = 2.0**-44
+# In an exponential, a sum and a logarithm, and one to spare.
+_ROUNDINGS_OF_ONE = 4
 
 
 @dataclass
@@ -314,6 +316,8 @@ class EntryCheck:
         tolerance = expected.tolerance
         if tolerance is None or self.call.is_elementwise or centre.shape != expected.value.shape:
             return 0.0
+        if Quirk.CANCELS_AT_ONE in self.subject.quirks and self._numbers.bits >= 32 and not self.call.terms:
+            return _ROUNDINGS_OF_ONE * tolerance.precision.eps / tolerance.slack
         sizes = np.abs(centre)
         if self.subject.backward:
             # What float64 leaves of a gradient shows what is lost.

@@ -36,6 +36,7 @@ class Quirk(Flag):
     SAMPLES_FOR_HALF = auto()
     SAMPLES_FOR_BOOL = auto()
     IS_A_POLYNOMIAL = auto()
+    CANCELS_AT_ONE = auto()
 
 
 # Patterns for the last word of an entry's name without its variant, what holds for those, and why.
@@ -107,6 +108,11 @@ _QUIRKS: list[tuple[str, Quirk, str]] = [
     ("to", Quirk.NOT_VARIED, "A second tensor only names a dtype, and the record of `cast` has the values."),
     ("rms_norm", Quirk.NO_OTHER_VALUES, "Its default eps is that of the dtype, so a wider one gives another result."),
     ("*_polynomial_*", Quirk.IS_A_POLYNOMIAL, "Above degree 0 it is NaN at NaN, whatever a wider kernel gives there."),
+    (
+        "cross_entropy linear_cross_entropy",
+        Quirk.CANCELS_AT_ONE,
+        "A sure prediction's loss and gradient are what is left of a sum near 1, and have that sum's error.",
+    ),
     ("var std", Quirk.NO_NUMPY, "NumPy's divides by n, and torch's by n - 1. Their records do as torch does."),
     ("equal", Quirk.NO_NUMPY, "The catalogue's broadcasts its operands, where torch's compares their shapes."),
     ("ihfft2", Quirk.NO_NUMPY, "The catalogue names SciPy's ihfftn, which transforms every axis."),

@@ -112,7 +112,9 @@ def _lines_for_one_tensor(source: CallSource, function: str) -> Iterator[str]:
             ("(*result.shape, 2)", "[..., 0]") if source.call.form is Form.STRIDED_OUT else ("result.shape", "")
         )
         yield f"out = torch.ones({shape}).to(result){view}"
-        yield f"result = {function}({source.arguments}, out=out)"
+        # What the call returns may be right though `out` is not.
+        yield f"{function}({source.arguments}, out=out)"
+        yield "result = out"
     if source.subject.backward:
         yield f"upstream = {_upstream(source).format('result')}.to(result)"
         yield _GRADIENTS.format("result")
@@ -122,7 +124,8 @@ def _lines_for_any_result(source: CallSource, function: str) -> Iterator[str]:
     if source.call.form in (Form.OUT, Form.STRIDED_OUT):
         shape, view = ("(*each.shape, 2)", "[..., 0]") if source.call.form is Form.STRIDED_OUT else ("each.shape", "")
         yield f"rooms = [torch.ones({shape}).to(each){view} for each in {_AS_A_LIST}]"
-        yield f"result = {function}({source.arguments}, out=rooms[0] if torch.is_tensor(result) else tuple(rooms))"
+        yield f"{function}({source.arguments}, out=rooms[0] if torch.is_tensor(result) else tuple(rooms))"
+        yield "result = rooms"
     yield f"result = {_AS_A_LIST}"
     if source.subject.backward:
         yield "outputs = [each.to_dense() for each in result if each.requires_grad]"
