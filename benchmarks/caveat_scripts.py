@@ -6,14 +6,13 @@ The report should be of this machine, and of the framework that this Python has.
 """
 
 import argparse
-import os
 import shlex
-import signal
 import sys
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
+from endings import SECONDS, ending_of
 from measuring import share
 
 from dtypematrix.cli.upload import read_report
@@ -28,9 +27,6 @@ from dtypematrix_worker.runner.backends import CPU
 from dtypematrix_worker.sources import catalogue
 from dtypematrix_worker.suites.selection import select
 
-SECONDS = 30
-_ASSERTED = 3
-
 
 def script_of(trier: CaseTrier, result: Result, caveat: CaseResult) -> str:
     """What the command on its page prints."""
@@ -40,22 +36,6 @@ def script_of(trier: CaseTrier, result: Result, caveat: CaseResult) -> str:
     reported = Reported.typed(*map(options.get, ("--failure", "--input-id", "--difference")))
     selection = select([result.op], [result.dtype], [result.mode], full=True)
     return script_on(trier, selection, caveat.name, framework, CPU, reported)
-
-
-def ending_of(script: str) -> str:
-    """A fork spares each script the import of its framework."""
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return {0: "passed", _ASSERTED: "asserted", 1: "raised"}.get(status, "crashed")
-    signal.alarm(SECONDS)
-    try:
-        exec(script, {})
-    except AssertionError:
-        os._exit(_ASSERTED)
-    except Exception as error:
-        print(f"  {error!r}"[:200], flush=True)
-        os._exit(1)
-    os._exit(0)
 
 
 def main() -> int:
