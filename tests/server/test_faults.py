@@ -206,6 +206,29 @@ def test_an_old_fault_is_new_in_the_version_in_which_it_reaches_another_dtype(li
     assert fault["releases"].endswith("from 2.13.0; spread in 2.14.1 to the gradient of layer_norm in float16.")
 
 
+def test_a_drafts_releases_are_those_of_its_own_script(lite):
+    lite.store(report(gradient(), gradient(stall(), dtype="float16")))
+    lite.store(report(gradient(stall()), gradient(stall(), dtype="float16"), version="2.14.1"))
+    (fault,) = lite.get("/faults")["items"]
+    assert (fault["first_bad"], fault["example"]["dtype"]) == ("2.13.0", "bfloat16")
+    assert "Releases: Since 2.14.1; it was right in 2.13.0." in fault["draft"]
+
+
+def test_the_example_is_one_that_has_a_script(lite):
+    lite.store(report(gradient(stall()), gradient(stall(reproducer={"script": SCRIPT}), dtype="float16")))
+    assert lite.get("/faults")["items"][0]["example"]["script"] == SCRIPT
+
+
+def test_the_example_fails_on_every_model_or_says_where_it_does_not(lite):
+    in_float16 = gradient(stall(), dtype="float16")
+    lite.store(report(gradient(stall()), in_float16), report(gradient(), in_float16, on=AVX512))
+    example = lite.get("/faults")["items"][0]["example"]
+    assert (example["dtype"], example["right_on"]) == ("float16", [])
+    (fault,) = lite.get("/faults", dtype="bf16")["items"]
+    assert "Right on: x86_64-avx512" in fault["draft"]
+    assert "and this case is right on" in page(lite, f"/ui/faults/{LAYER_NORM}?dtype=bf16")
+
+
 def test_a_fault_is_found_among_nightlies_and_goes_with_a_later_run(server):
     for night in range(1, 9):
         server.store(report(SWEPT, gradient(stall()) if 3 <= night <= 6 else gradient(), version=f"2.15.0.dev{night}"))

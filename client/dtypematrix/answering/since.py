@@ -1,11 +1,13 @@
 """For how long a status has held, and whether it was seen to begin."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from dtypematrix.answering.measurements import Measurement, by_version, combined_verdict
+from dtypematrix.history.differences import is_a_change_of_samples
 from dtypematrix.names.versions import Rank, releases_between
 from dtypematrix.reports.statuses import AnswerVerdict
 
@@ -39,6 +41,12 @@ def _back_from(start: Rank, verdict: AnswerVerdict, measurements: Iterable[Measu
     return start, None
 
 
+def _only_samples_changed(before: Rank, after: Rank, measurements: Sequence[Measurement]) -> bool:
+    older = [each.result for each in measurements if each.version == before.version]
+    newer = [each.result for each in measurements if each.version == after.version]
+    return all(is_a_change_of_samples(*sides) for sides in product(older, newer))
+
+
 def held(chosen: Sequence[Measurement], in_scope: Sequence[Measurement]) -> Held:
     """Only the answer's own models can show a change. Others of its backend can show that it is older still."""
     verdict = combined_verdict(chosen)
@@ -47,6 +55,8 @@ def held(chosen: Sequence[Measurement], in_scope: Sequence[Measurement]) -> Held
     devices = {each.origin.device for each in chosen}
     own = [each for each in in_scope if each.origin.device in devices]
     first, before = _back_from(chosen[0].origin.rank, verdict, own)
+    if before is not None and _only_samples_changed(before, first, own):
+        return Held()
     kinds = {(each.backend, each.is_a_dry_run) for each in devices}
     alike = [each for each in in_scope if (each.origin.device.backend, each.is_a_dry_run) in kinds]
     first, _ = _back_from(first, verdict, (each for each in alike if before is None or each.origin.rank > before))

@@ -11,6 +11,7 @@ from dtypematrix.answering.measurements import Measurement, Origin
 from dtypematrix.names.modes import Mode
 from dtypematrix.reports.format import CaseResult, Reproducer, Result
 from dtypematrix.reports.inputs import magnitudes_in, number_in, shapes_in, size_of
+from dtypematrix.reports.samples import ADDED_CASE
 
 # Op, dtype and mode.
 Cell = tuple[str, str, Mode]
@@ -112,7 +113,7 @@ class Sighting:
                 is_cancelled = self.effect == "zero" and self.largest_input < 1
                 has_overflowed = (has_left_the_range and not is_cancelled) or self.case.name == "large gradients"
                 return OVERFLOW if has_overflowed else LOST_DIGITS
-        name, _, _ = self.case.name.removeprefix("OpInfo: ").partition(",")
+        name, _, _ = self.case.name.removeprefix(ADDED_CASE).partition(",")
         return re.sub(r"\W+", "-", name.lower()).strip("-")
 
 

@@ -9,6 +9,7 @@ from dtypematrix.faults.sightings import WRONG_STATUSES, Cell, Sighting
 from dtypematrix.history.builds import are_built_alike
 from dtypematrix.names.versions import Rank
 from dtypematrix.reports.format import Result
+from dtypematrix.reports.samples import have_other_samples, is_drawn_from_samples
 from dtypematrix.reports.statuses import WORKING
 
 State = Literal["wrong", "right", "refused"]
@@ -57,18 +58,28 @@ def _state_of(sighting: Sighting, measurement: Measurement) -> State | None:
     return state if state == "wrong" or is_comparable else None
 
 
-def _states(sighting: Sighting, measurements: Iterable[Measurement]) -> list[tuple[Origin, State]]:
+def _had_other_inputs(sighting: Sighting, right: Result, wrong: Iterable[Result]) -> bool:
+    """A case that was right on other samples than those that show the fault says nothing of it."""
+    return is_drawn_from_samples(sighting.case) and all(have_other_samples(right, each) for each in wrong)
+
+
+def _states(sighting: Sighting, measurements: Sequence[Measurement]) -> list[tuple[Origin, State]]:
     """For each version that says something, oldest first."""
+    wrong = [sighting.result, *(each.result for each in measurements if _state_of(sighting, each) == "wrong")]
     found = []
     for of_a_version in by_version(measurements).values():
-        said = {_state_of(sighting, each): each.origin for each in of_a_version}
+        said = {}
+        for each in of_a_version:
+            its_state = _state_of(sighting, each)
+            if its_state != "right" or not _had_other_inputs(sighting, each.result, wrong):
+                said[its_state] = each.origin
         state = next((each for each in ("wrong", "right", "refused") if each in said), None)
         if state is not None:
             found.append((said[state], state))
     return found
 
 
-def _span_of_a_sighting(sighting: Sighting, measurements: Iterable[Measurement]) -> Span:
+def _span_of_a_sighting(sighting: Sighting, measurements: Sequence[Measurement]) -> Span:
     here = sighting.origin.rank
     states = _states(sighting, measurements)
     first_good = next((origin for origin, state in states if origin.rank > here and state == "right"), None)
@@ -78,6 +89,14 @@ def _span_of_a_sighting(sighting: Sighting, measurements: Iterable[Measurement])
             return Span(first_bad, origin, state == "refused", first_good)
         first_bad = origin
     return Span(first_bad, first_good=first_good)
+
+
+def models_that_get_it_right(sighting: Sighting, measurements: Iterable[Measurement]) -> list[str]:
+    """The others of its backend, in its version."""
+    origin = sighting.origin
+    alike = (each for each in measurements if each.version == origin.rank.version)
+    right = (each.origin.device for each in alike if state_in(each.result, sighting.case.name) == "right")
+    return sorted({each.model for each in right if each.backend == origin.device.backend and each != origin.device})
 
 
 def _rank_of(origin: Origin) -> Rank:

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, get_args
 
 from dtypematrix.answering.measurements import Measurement
 from dtypematrix.reports.format import CaseResult, Result
+from dtypematrix.reports.rating import is_plainly_wrong
+from dtypematrix.reports.samples import OTHER_SAMPLES, have_other_samples, without_drawn_cases
 from dtypematrix.reports.statuses import WORKING, Status, Verdict
 from dtypematrix.reports.wording import sentences
 
@@ -103,7 +105,9 @@ def _added_caveats(before: Result, after: Result) -> list[CaseResult]:
     added = []
     for caveat in after.caveats:
         if caveat.name in had:
-            is_added = had[caveat.name].severity == "minor" and caveat.severity == "serious"
+            # An excuse is for the first wrong element, and says nothing of the others.
+            was_slight = had[caveat.name].severity == "minor" and not is_plainly_wrong(had[caveat.name])
+            is_added = was_slight and caveat.severity == "serious"
         elif caveat.name in listed or _lists_edge_cases(before):
             is_added = caveat.name in tried
         else:
@@ -186,19 +190,36 @@ def _blamed_on_the_probe(before: Result, after: Result) -> ChangeInResult | None
     return None
 
 
+def _with_a_remark(found: ChangeInResult | None, remark: str) -> ChangeInResult | None:
+    return found and found._replace(reason=sentences(found.reason, remark))
+
+
+def _difference_of_one_probe(before: Result, after: Result) -> ChangeInResult | None:
+    # A result in which nothing ran has no reference.
+    if before.reference == after.reference or None in (before.reference, after.reference):
+        return _difference(before, after)
+    remark = f"The reference changed from '{before.reference}' to '{after.reference}'."
+    found = _difference(_with_wrong_values_unjudged(before), _with_wrong_values_unjudged(after))
+    return found or _with_a_remark(_blamed_on_the_probe(before, after), remark)
+
+
 def fair_difference(before: Result, after: Result) -> ChangeInResult | None:
     """A framework is blamed only for what was checked in the same way on both sides."""
     if before.probe != after.probe:
         return _blamed_on_the_probe(before, after)
-    # A result in which nothing ran has no reference.
-    if before.reference == after.reference or None in (before.reference, after.reference):
-        return _difference(before, after)
-    if found := _difference(_with_wrong_values_unjudged(before), _with_wrong_values_unjudged(after)):
+    found = _difference_of_one_probe(before, after)
+    if found is None or not have_other_samples(before, after):
         return found
-    if found := _blamed_on_the_probe(before, after):
-        remark = f"The reference changed from '{before.reference}' to '{after.reference}'."
-        return found._replace(reason=sentences(found.reason, remark))
-    return None
+    in_like_cases = _difference_of_one_probe(without_drawn_cases(before), without_drawn_cases(after))
+    return in_like_cases or _with_a_remark(_blamed_on_the_probe(before, after), OTHER_SAMPLES)
+
+
+def is_a_change_of_samples(before: Result, after: Result) -> bool:
+    """Whether the catalogue's samples, and nothing that the framework does, may be why two statuses differ."""
+    if not have_other_samples(before, after):
+        return False
+    first, second = without_drawn_cases(before), without_drawn_cases(after)
+    return not any(_worsened(*sides) or _removed(*sides) for sides in ((first, second), (second, first)))
 
 
 def between_frameworks(first: Measurement, second: Measurement) -> ChangeInResult | None:

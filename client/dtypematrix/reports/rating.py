@@ -58,6 +58,11 @@ def _as_the_probe_found_it(caveat: CaseResult) -> CaseResult:
     return caveat
 
 
+def is_plainly_wrong(caveat: CaseResult) -> bool:
+    """Whether it is serious, or would be but for an excuse."""
+    return _as_the_probe_found_it(caveat).severity == "serious"
+
+
 def _rated_caveat(stored: CaseResult, dtype: str, framework: str) -> CaseResult:
     caveat = _as_the_probe_found_it(stored)
     excuse = _excuse(caveat, dtype, framework)

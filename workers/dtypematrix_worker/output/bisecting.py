@@ -17,6 +17,7 @@ from dtypematrix.faults.requests import FaultRequest
 from dtypematrix.history.differences import fair_difference
 from dtypematrix.names.spelling import clean, fold, mistyped
 from dtypematrix.reports.format import Result
+from dtypematrix.reports.samples import OTHER_SAMPLES, have_other_samples
 from dtypematrix.reports.wording import listed
 from dtypematrix_worker.execution.discovery import Place, find_targets
 from dtypematrix_worker.suites.selection import Selection
@@ -177,6 +178,11 @@ def _cases_to_follow(first: Result, last: Result, case: str | None) -> list[str]
     return list(difference.cases) if difference and is_about_cases else []
 
 
+def _is_blamed_on_the_probe(first: Result, last: Result) -> bool:
+    difference = fair_difference(first, last)
+    return difference is None or difference.kind == "probe_changed"
+
+
 def _search(candidates: Sequence[Candidate], probe: Callable[[Candidate], Probed | None], case: str | None) -> int:
     first, last = probe(candidates[0]), probe(candidates[-1])
     if first is None or last is None:
@@ -209,6 +215,8 @@ def _search(candidates: Sequence[Candidate], probe: Callable[[Candidate], Probed
     out.print(plain(f"  was: {before}\n  now: {_standing(last.result, cases)}"))
     if reason := _reason(last.result, cases) or _reason(first.result, cases):
         out.print(plain(f"  {reason}"))
+    if have_other_samples(first.result, last.result) and _is_blamed_on_the_probe(first.result, last.result):
+        out.print(plain(f"{OTHER_SAMPLES} Run the script of `dtypematrix repro` in both to be sure."))
     if untested := [each.name for each in candidates[low + 1 : high]]:
         out.print(plain(f"It may have changed in {listed(untested)}, which could not be tested."))
     if _standing(last.result, cases) != after:

@@ -38,8 +38,6 @@ from dtypematrix_worker.runner.variations.kinds import KINDS
 
 # Raise it when a change to choosing samples or to checking them could alter verdicts.
 REVISION = "opinfo.7"
-# It begins the names of the cases that an entry adds to an op of the core suite.
-ADDED_CASE = "OpInfo: "
 _NO_SAY = Finding("unknown", "none of its calls could be judged", dropped=True)
 
 

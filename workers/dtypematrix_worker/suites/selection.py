@@ -13,6 +13,7 @@ from dtypematrix.names.frameworks import DEFAULT_FRAMEWORK, has_catalogue, resol
 from dtypematrix.names.modes import DEFAULT_MODE, Mode, resolve_mode
 from dtypematrix.names.ops import catalogue_names, find_op, framework_of_op, resolve_ops
 from dtypematrix.reports.format import Result
+from dtypematrix.reports.samples import ADDED_CASE, samples_of
 from dtypematrix_worker.execution.attempts import CaseTrier
 from dtypematrix_worker.execution.supervisor import Runner
 from dtypematrix_worker.ops import CORE, RECORDS, SLOW_IMPORTS
@@ -44,7 +45,7 @@ class Task:
         """Whether an earlier result lacks cases that this task has. A refused op gets none from the catalogue."""
         if not self.adds_to_a_record or result.status == "unsupported":
             return False
-        return not any(each.name.startswith(catalogue.ADDED_CASE) for each in result.cases)
+        return not samples_of(result)
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,7 @@ def sources_of(
     rules = MODE_RULES[cell.mode]
     if record and record.probes(framework):
         # Its status must not depend on whether the catalogue was loaded.
-        others = [catalogue.EntrySource(entry, cell, trier, catalogue.ADDED_CASE)]
+        others = [catalogue.EntrySource(entry, cell, trier, ADDED_CASE)]
         leading = RecordSource(record, cell, framework, trier, is_varied=not rules.compiles)
         return [leading, *others] if entry.has(cell.mode, is_asked_for=True) else [leading]
     own: list[Source] = [catalogue.EntrySource(entry, cell, trier)]
