@@ -65,14 +65,16 @@ def _had_other_inputs(sighting: Sighting, right: Result, wrong: Iterable[Result]
 
 def _states(sighting: Sighting, measurements: Sequence[Measurement]) -> list[tuple[Origin, State]]:
     """For each version that says something, oldest first."""
-    wrong = [sighting.result, *(each.result for each in measurements if _state_of(sighting, each) == "wrong")]
+    states = {id(each): _state_of(sighting, each) for each in measurements}
+    wrong = [sighting.result, *(each.result for each in measurements if states[id(each)] == "wrong")]
+    comparable = (
+        each
+        for each in measurements
+        if states[id(each)] != "right" or not _had_other_inputs(sighting, each.result, wrong)
+    )
     found = []
-    for of_a_version in by_version(measurements).values():
-        said = {}
-        for each in of_a_version:
-            its_state = _state_of(sighting, each)
-            if its_state != "right" or not _had_other_inputs(sighting, each.result, wrong):
-                said[its_state] = each.origin
+    for of_a_version in by_version(comparable).values():
+        said = {states[id(each)]: each.origin for each in of_a_version}
         state = next((each for each in ("wrong", "right", "refused") if each in said), None)
         if state is not None:
             found.append((said[state], state))
