@@ -265,6 +265,13 @@ def test_what_a_mistaken_probe_stored_does_not_answer(shipped):
     assert under_autocast == ["unknown", "supported"]
 
 
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+def test_a_loss_near_zero_is_not_wrong_for_the_rounding_of_a_sum_near_one(shipped, mode):
+    cell = ("linear_cross_entropy.chunked", "float32")
+    answers = [shipped.ask(*cell, f"x86_64-{each}", version="2.16.0", mode=mode) for each in ("avx512", "avx2")]
+    assert [each["status"] for each in answers] == ["supported", "unknown"]
+
+
 def test_faults_that_direct_calls_showed_on_an_h100_are_listed_with_scripts_that_show_them(shipped):
     faults = {each["id"]: each for each in shipped.get("/faults", device="h100", framework="torch", limit=100)["items"]}
     titles = {

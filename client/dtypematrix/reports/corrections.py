@@ -1,19 +1,33 @@
 """Results that must not answer as they were measured, whoever measured them and whenever."""
 
+import math
 from collections.abc import Callable
 
 from dtypematrix.names.frameworks import FRAMEWORKS
 from dtypematrix.reports.format import CaseResult, Result
+from dtypematrix.reports.inputs import number_in, size_of
 from dtypematrix.reports.rating import rated
 
 # The trait of a result that would be supported with a setting, which is its value.
 NEEDS = "needs"
+# Four roundings of 1 in float32.
+_ERROR_OF_A_SUM_NEAR_ONE = 2.0**-21
+
+
+def _is_wrong_by_a_rounding_of_one(result: Result) -> bool:
+    wrong = [each for each in result.cases if each.kind == "ordinary" and each.status == "incorrect"]
+    pairs = [(number_in(each.expected), number_in(each.observed)) for each in wrong]
+    errors = [math.inf if first is None or second is None else size_of(first - second) for first, second in pairs]
+    return result.dtype == "float32" and bool(errors) and all(each < _ERROR_OF_A_SUM_NEAR_ONE for each in errors)
+
+
 # By op: how to tell a result that an earlier probe got wrong, and what its mistake was.
 _MISTAKES: dict[str, tuple[Callable[[Result], bool], str]] = {
     "_scaled_mm_v2": (
         lambda result: result.probe == "opinfo.3",
         "it gave this dtype to the scales or the result, not the operands",
     ),
+    "linear_cross_entropy.chunked": (_is_wrong_by_a_rounding_of_one, "it blamed a loss near zero for a rounding of 1"),
     "rnn": (
         lambda result: (
             (result.dtype, result.status) == ("bfloat16", "supported") and "float16" in result.traits.values()
