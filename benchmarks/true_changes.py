@@ -21,7 +21,7 @@ from dtypematrix.answering.measurements import Measurement, Origin
 from dtypematrix.history.changes import changes_in
 from dtypematrix.names.versions import public_version
 from dtypematrix.reports.format import Result
-from dtypematrix.shipped.index import ShippedIndex
+from dtypematrix.shipped.index import Cell, ShippedIndex
 
 _FAILURES = ("asserted", "crashed")
 
@@ -42,7 +42,7 @@ def measurements_on(model: str) -> Iterator[list[Measurement]]:
     for op in sorted(index.ops):
         results = list(index.results_of(op))
         scripted = {each.cell for each in results if b'"reproducer":' in each.body}
-        by_cell = defaultdict(list)
+        by_cell: dict[Cell, list[Measurement]] = defaultdict(list)
         for each in results:
             if each.cell in scripted:
                 result = Result.from_stored(each.body.decode())
