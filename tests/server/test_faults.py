@@ -219,14 +219,16 @@ def test_the_example_is_one_that_has_a_script(lite):
     assert lite.get("/faults")["items"][0]["example"]["script"] == SCRIPT
 
 
-def test_the_example_fails_on_every_model_or_says_where_it_does_not(lite):
+@pytest.mark.parametrize("elsewhere", ["supported", "unsupported"])
+def test_the_example_fails_on_every_model_or_says_where_it_does_not(lite, elsewhere):
     in_float16 = gradient(stall(), dtype="float16")
-    lite.store(report(gradient(stall()), in_float16), report(gradient(), in_float16, on=AVX512))
+    spared = gradient() | {"cases": [{"name": "real sizes", "kind": "edge", "status": elsewhere}]}
+    lite.store(report(gradient(stall()), in_float16), report(spared, in_float16, on=AVX512))
     example = lite.get("/faults")["items"][0]["example"]
-    assert (example["dtype"], example["right_on"]) == ("float16", [])
+    assert (example["dtype"], example["not_on"]) == ("float16", [])
     (fault,) = lite.get("/faults", dtype="bf16")["items"]
-    assert "Right on: x86_64-avx512" in fault["draft"]
-    assert "and this case is right on" in page(lite, f"/ui/faults/{LAYER_NORM}?dtype=bf16")
+    assert "Not on:   x86_64-avx512" in fault["draft"]
+    assert "but not on" in page(lite, f"/ui/faults/{LAYER_NORM}?dtype=bf16")
 
 
 def test_a_fault_is_found_among_nightlies_and_goes_with_a_later_run(server):

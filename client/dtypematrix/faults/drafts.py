@@ -28,7 +28,7 @@ def draft_of(
         "Against": example.reference,
         "Version": f"{framework} {example.version}",
         "Device": f"{example.device_name} ({example.device})",
-        "Right on": some_of(example.right_on, _MOST_NAMED),
+        "Not on": some_of(example.not_on, _MOST_NAMED),
         "Releases": releases,
         "Ops": some_of(ops, _MOST_NAMED),
         "Dtypes": some_of(dtypes, _MOST_NAMED),

@@ -23,7 +23,7 @@ class Example(FaultCase):
 
     version: str = Field(description="As the framework reported it.")
     device_name: str
-    right_on: list[str] = Field(description="The other models of its backend on which this case is right.")
+    not_on: list[str] = Field(description="The other models of its backend on which this case is right or refused.")
     run: str
     source: str = Field(description="Where the run came from, and with it the script: shipped or upload.")
     input: str | None

@@ -15,7 +15,7 @@ from dtypematrix.faults.fault import Example, Fault, FaultCase, Faults, LinkedNo
 from dtypematrix.faults.harm import harm_of
 from dtypematrix.faults.requests import FaultFilter, FaultRequest, understand_request
 from dtypematrix.faults.sightings import Sighting, sightings_in
-from dtypematrix.faults.spans import Span, models_that_get_it_right, span_of
+from dtypematrix.faults.spans import Span, models_without, span_of
 from dtypematrix.faults.titles import title_of
 from dtypematrix.names.devices import DeviceNames
 from dtypematrix.names.dtypes import dtype_order
@@ -55,14 +55,14 @@ def _case_of(sighting: Sighting) -> FaultCase:
     )
 
 
-def _example_of(sighting: Sighting, right_on: list[str]) -> Example:
+def _example_of(sighting: Sighting, not_on: list[str]) -> Example:
     origin = sighting.origin
     case = sighting.case
     return Example(
         **dict(_case_of(sighting)),
         version=origin.version,
         device_name=origin.device_name,
-        right_on=right_on,
+        not_on=not_on,
         run=origin.run,
         source=origin.source,
         **sighting.smallest.model_dump(include={"input", "expected", "observed"}),
@@ -72,12 +72,12 @@ def _example_of(sighting: Sighting, right_on: list[str]) -> Example:
     )
 
 
-def _most_telling_first(sighting: Sighting, cause: FaultCause, right_on: Sequence[str]) -> tuple[object, ...]:
+def _most_telling_first(sighting: Sighting, cause: FaultCause, not_on: Sequence[str]) -> tuple[object, ...]:
     """One in which the cause shows directly, then one with a script, then by harm, and then by the script's length."""
     op, dtype, mode = sighting.cell
     reproducer = sighting.case.reproducer
     # A script that fails only on some models may well pass for whoever reads the report.
-    weight = harm_of(sighting) / (1 + len(right_on))
+    weight = harm_of(sighting) / (1 + len(not_on))
     length = len(reproducer.script) if reproducer else 0
     by_name = (op, dtype, sighting.case.name)
     return mode != cause.mode, reproducer is None, -round(weight, 3), op_order(op)[0], len(op), length, by_name
@@ -114,12 +114,12 @@ class FaultFinder:
         return [LinkedNote(text=each.text, url=each.url) for each in linked]
 
     def _fault(self, cause: FaultCause, sightings: Sequence[Sighting], notes: list[LinkedNote], site: str) -> Fault:
-        right_on = {each: models_that_get_it_right(each, self.measurements[each.cell]) for each in sightings}
-        sightings = sorted(sightings, key=lambda each: _most_telling_first(each, cause, right_on[each]))
+        not_on = {each: models_without(each, self.measurements[each.cell]) for each in sightings}
+        sightings = sorted(sightings, key=lambda each: _most_telling_first(each, cause, not_on[each]))
         span = span_of(sightings, self.measurements)
         releases = _in_words(span, str(self.scope.version))
         title = title_of(sightings[0])
-        example = _example_of(sightings[0], right_on[sightings[0]])
+        example = _example_of(sightings[0], not_on[sightings[0]])
         # The fault may be older in other ops than in the one that the draft shows.
         releases_of_the_example = _in_words(span_of(sightings[:1], self.measurements), str(self.scope.version))
         ops = list(dict.fromkeys(each.result.op for each in sightings))

@@ -93,12 +93,14 @@ def _span_of_a_sighting(sighting: Sighting, measurements: Sequence[Measurement])
     return Span(first_bad, first_good=first_good)
 
 
-def models_that_get_it_right(sighting: Sighting, measurements: Iterable[Measurement]) -> list[str]:
-    """The others of its backend, in its version."""
-    origin = sighting.origin
-    alike = (each for each in measurements if each.version == origin.rank.version)
-    right = (each.origin.device for each in alike if state_in(each.result, sighting.case.name) == "right")
-    return sorted({each.model for each in right if each.backend == origin.device.backend and each != origin.device})
+def models_without(sighting: Sighting, measurements: Iterable[Measurement]) -> list[str]:
+    """The others of its backend on which its case is right or refused, in its version."""
+    own = sighting.origin
+    others = (each for each in measurements if each.version == own.rank.version and each.origin.device != own.device)
+    spared = (
+        each.origin.device for each in others if state_in(each.result, sighting.case.name) in ("right", "refused")
+    )
+    return sorted({each.model for each in spared if each.backend == own.device.backend})
 
 
 def _rank_of(origin: Origin) -> Rank:
