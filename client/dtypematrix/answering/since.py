@@ -7,8 +7,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from dtypematrix.answering.measurements import Measurement, by_version, combined_verdict
-from dtypematrix.history.differences import is_a_change_of_samples
 from dtypematrix.names.versions import Rank, releases_between
+from dtypematrix.reports.samples import is_a_change_of_samples
 from dtypematrix.reports.statuses import AnswerVerdict
 
 

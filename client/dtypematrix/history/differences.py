@@ -214,14 +214,6 @@ def fair_difference(before: Result, after: Result) -> ChangeInResult | None:
     return in_like_cases or _with_a_remark(_blamed_on_the_probe(before, after), OTHER_SAMPLES)
 
 
-def is_a_change_of_samples(before: Result, after: Result) -> bool:
-    """Whether the catalogue's samples, and nothing that the framework does, may be why two statuses differ."""
-    if not have_other_samples(before, after):
-        return False
-    first, second = without_drawn_cases(before), without_drawn_cases(after)
-    return not any(_worsened(*sides) or _removed(*sides) for sides in ((first, second), (second, first)))
-
-
 def between_frameworks(first: Measurement, second: Measurement) -> ChangeInResult | None:
     """Neither is an earlier state of the other, and their cases differ, so nothing is a regression or a fix."""
     for one, other in ((first, second), (second, first)):

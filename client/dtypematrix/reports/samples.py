@@ -32,3 +32,12 @@ def is_drawn_from_samples(case: CaseResult) -> bool:
 def without_drawn_cases(result: Result) -> Result:
     cases = [case for case in result.cases if not is_drawn_from_samples(case)]
     return result.model_copy(update={"cases": cases, "caveats": []})
+
+
+def is_a_change_of_samples(before: Result, after: Result) -> bool:
+    """Whether the catalogue's samples, and nothing that the framework does, may be why two statuses differ."""
+    # An op that is refused whole has other cases too, as when a release removes it.
+    if not have_other_samples(before, after) or "unsupported" in (before.status, after.status):
+        return False
+    earlier = {case.name: case.verdict for case in without_drawn_cases(before).cases}
+    return all(earlier.get(case.name, case.verdict) == case.verdict for case in without_drawn_cases(after).cases)
